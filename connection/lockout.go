@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/purvey/purvey/communicator"
@@ -19,11 +21,14 @@ const (
 	refusalLimit  = 8
 )
 
-// An account paces the logins that send one user's password to one host.
+// An account paces the logins that send one user's password to one host, or to
+// the hosts of one domain.
 type account struct {
 	first *Config // of its first login; a pointer, which no printing by reflection follows
 
 	turn chan struct{} // held during a login, until one has succeeded
+
+	everAccepted atomic.Bool
 
 	mu       sync.Mutex
 	accepted bool        // the latest answer to the password was not a refusal
@@ -40,6 +45,18 @@ func (a *account) covers(login Config) bool {
 	return a.first.Password == login.Password &&
 		a.first.Proxy.address() == login.Proxy.address() && a.first.ProxyCommand == login.ProxyCommand &&
 		sameValue(a.first.Dialer, login.Dialer) && sameValue(a.first.Driver, login.Driver)
+}
+
+// hasDomainUser reports whether c logs in as DOMAIN\user or user@domain, or by
+// Kerberos. What a name means to a [Driver] or a command is not known.
+func (c Config) hasDomainUser() bool {
+	if c.kind() != SSH && c.kind() != WinRM {
+		return false
+	}
+	if strings.HasPrefix(c.User, `.\`) {
+		return false
+	}
+	return c.Kerberos != nil || strings.ContainsAny(c.User, `\@`)
 }
 
 // refusalError is a refused password, and when the next may be sent.
@@ -86,6 +103,7 @@ func (a *account) record(err error, deadline time.Time) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if err == nil {
+		a.everAccepted.Store(true)
 		// The host, too, starts counting anew.
 		a.accepted, a.refusals, a.latest = true, nil, nil
 		return nil

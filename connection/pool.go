@@ -1,6 +1,7 @@
 package connection
 
 import (
+	"strings"
 	"sync"
 
 	"github.com/hashicorp/go-multierror"
@@ -71,8 +72,19 @@ func (p *Pool) account(login Config) *account {
 	if login.Password == "" && login.Prompt == nil {
 		return nil
 	}
-	key := accountKey{address: addressPrefix(login.Bastions) + login.label(), user: login.User}
+	return p.accountAt(accountKey{address: addressPrefix(login.Bastions) + login.label(), user: login.User}, login)
+}
 
+// domainAccount returns the account that a login shares with those to other
+// hosts, or nil if it sends no password of a domain's user.
+func (p *Pool) domainAccount(login Config) *account {
+	if login.Password == "" || !login.hasDomainUser() {
+		return nil
+	}
+	return p.accountAt(accountKey{user: strings.ToLower(login.User)}, Config{Password: login.Password})
+}
+
+func (p *Pool) accountAt(key accountKey, login Config) *account {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, known := range p.accounts[key] {

@@ -105,8 +105,12 @@ func (w *wait) attempt(ctx context.Context) (communicator.Communicator, error) {
 	ctx, cancel := context.WithTimeout(ctx, min(limit, time.Until(w.deadline)))
 	defer cancel()
 
+	account, err := w.account(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var host communicator.Communicator
-	err := w.cfg.Pool.account(*w.cfg).try(ctx, w.deadline, func() (err error) {
+	err = account.try(ctx, w.deadline, func() (err error) {
 		host, err = w.cfg.login(ctx, w.deadline)
 		return err
 	})
@@ -114,6 +118,23 @@ func (w *wait) attempt(ctx context.Context) (communicator.Communicator, error) {
 		return nil, err
 	}
 	return host, nil
+}
+
+// account returns the one that paces the next login. A domain counts refusals
+// on all its hosts together, so they share an account until one has accepted
+// the password. A refusal after that is the host's own affair.
+func (w *wait) account(ctx context.Context) (*account, error) {
+	shared := w.cfg.Pool.domainAccount(*w.cfg)
+	if shared == nil || shared.everAccepted.Load() {
+		return w.cfg.Pool.account(*w.cfg), nil
+	}
+	// A host that gives no answer must not keep the others from their turn.
+	probe, err := w.cfg.route(w.deadline).DialContext(ctx, "tcp", w.cfg.address())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", w.cfg.label(), err)
+	}
+	_ = probe.Close()
+	return shared, nil
 }
 
 func (w *wait) report(ctx context.Context, err error) {
