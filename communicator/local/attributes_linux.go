@@ -66,6 +66,17 @@ func attributes(file string) (map[string][]byte, error) {
 	return values, nil
 }
 
+// saveCapabilities notes those of a file, which Linux drops at a write. Only
+// root may restore them.
+func saveCapabilities(file string) (restore func()) {
+	const name = "security.capability"
+	value, err := readSized(func(buf []byte) (int, error) { return syscall.Getxattr(file, name, buf) })
+	if err != nil {
+		return func() {} // it has none
+	}
+	return func() { _ = syscall.Setxattr(file, name, value, 0) }
+}
+
 // readSized calls read for the size, and again for the bytes.
 func readSized(read func(buf []byte) (int, error)) ([]byte, error) {
 	size, err := read(nil)

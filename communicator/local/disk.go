@@ -53,7 +53,11 @@ func (disk) Children(name string) ([]transfer.Child, error) {
 	return children, err
 }
 
-func (d disk) CopyBytes(to, from string) error { return transfer.CopyBytes(d, to, from) }
+func (d disk) CopyBytes(to, from string) error {
+	restore := saveCapabilities(to)
+	defer restore()
+	return transfer.CopyBytes(d, to, from)
+}
 
 // overwriting is held by the upload of this program that is writing over a file.
 var overwriting = make(chan struct{}, 1)

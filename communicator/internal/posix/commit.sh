@@ -176,12 +176,14 @@ pv_overwrite() {
 	fi
 	if [ -n "$4" ]; then pv_chown "$4" "$2"; fi
 	if [ -n "$5" ]; then pv_chmod "$5" "$2"; fi
+	pv_find_capabilities "$2"
 	failure=''
 	if ! pv_pour "$1" "$2"; then
 		failure="$2: cannot write: $why"
 		if [ -n "$7" ] && pv_rename_if_running "$1" "$2"; then return; fi
 		if [ -e "$3" ]; then pv_pour "$3" "$2"; fi
 	fi
+	pv_give_capabilities "$2"
 	if [ -n "$6" ]; then pv_chmod "$6" "$2"; fi
 	if [ -n "$failure" ]; then pv_fail "$failure"; fi
 	rm -f "$1" "$3"
@@ -191,7 +193,24 @@ pv_overwrite() {
 # no ACL is seen to be at stake.
 pv_rename_if_running() {
 	if (: >>"$2") 2>/dev/null || pv_is_marked "$1" || pv_is_marked "$2"; then return 1; fi
+	pv_give_capabilities "$1"
 	mv -f "$1" "$2" 2>/dev/null
+}
+
+# pv_find_capabilities sets $capabilities to those of the program $1, which Linux
+# drops at a write. With -n, any that hold only in a user namespace are given in
+# a form that setcap refuses, so they never come to hold outside it.
+pv_find_capabilities() {
+	capabilities=''
+	[ -x "$1" ] || return 0
+	capabilities=$(PATH=$PATH:/usr/sbin:/sbin; getcap -n "$1" 2>/dev/null)
+	capabilities=${capabilities#"$1 "}
+}
+
+# pv_give_capabilities gives $capabilities to the file $1, if this user may.
+pv_give_capabilities() {
+	[ -n "$capabilities" ] || return 0
+	(PATH=$PATH:/usr/sbin:/sbin; setcap "$capabilities" "$1") >/dev/null 2>&1 || :
 }
 
 # pv_place_alone writes what pv_data prints, $3 bytes for all to read, to $1 and

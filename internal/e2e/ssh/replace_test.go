@@ -77,6 +77,25 @@ func TestPlainFileIsRenamedIntoPlaceWithItsCapabilities(t *testing.T) {
 	assert.Equal(t, "f cap_net_bind_service=ep", h.Root(t, "cd "+dir+"; getcap f"))
 }
 
+func TestRootKeepsTheCapabilitiesOfAFileThatCannotBeRenamed(t *testing.T) {
+	t.Parallel()
+	h := testhost.Start(t, testhost.Options{Setup: "ln -s /bin/busybox /usr/local/bin/cp"})
+	h.Root(t, `mkdir /srv/app; cd /srv/app
+		for name in idle linked running confined; do cp /bin/sleep $name; done; ln linked other
+		for name in idle linked running; do setcap cap_net_bind_service+ep $name; done
+		setcap -n 1000 cap_net_bind_service+ep confined
+		setsid ./running 600 </dev/null >/dev/null 2>&1 &
+		until [ "$(readlink /proc/$!/exe)" = /srv/app/running ]; do sleep 0.1; done`)
+	tree := fstest.MapFS{}
+	for _, name := range []string{"idle", "linked", "running", "confined"} {
+		tree[name] = &fstest.MapFile{Data: []byte("new ")}
+	}
+	require.NoError(t, dial(t, configOf(h)).Upload(t.Context(), "/srv/app", communicator.Source{FS: tree, Sudo: true}))
+	assert.Equal(t, "new new new new .", h.Root(t, "cd /srv/app; cat idle other running confined; echo ."))
+	assert.Equal(t, "idle cap_net_bind_service=ep\nother cap_net_bind_service=ep\nrunning cap_net_bind_service=ep",
+		h.Root(t, "cd /srv/app; getcap idle other running confined"), "those of a user namespace must not become the host's")
+}
+
 // The stand-in for cat notes what a file is like when new bytes are poured into it.
 func TestModeAndOwnerComeBeforeTheBytesOfAMountedFile(t *testing.T) {
 	t.Parallel()
