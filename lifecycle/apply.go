@@ -30,6 +30,9 @@ type applier struct {
 	// of its decision. It is read only by tasks that wait for that one.
 	applied []*state.Record
 
+	// watchersMarked is by the index of a node, for the watchers of its group.
+	watchersMarked []sync.Once
+
 	mu        sync.Mutex
 	results   []ActionResult
 	outputs   Values
@@ -40,6 +43,7 @@ type applier struct {
 
 func newApplier(ctx context.Context, c *course, r *reporter, w state.Writer) *applier {
 	a := &applier{reporter: r, course: c, applied: make([]*state.Record, c.decisions), outputs: Values{}}
+	a.watchersMarked = make([]sync.Once, len(c.groups))
 	a.ctx, a.stop = context.WithCancelCause(ctx)
 	a.now = &view{secrets: r.secrets, keys: c.plannedKeys, instance: a.appliedInstance}
 	a.before = &view{secrets: r.secrets, keys: (*node).storedKeys, instance: func(n *node, key string) (Instance, bool) {
@@ -169,6 +173,7 @@ func (a *applier) confirm(d *decision) error {
 		record = new(*d.old)
 		record.Triggers, record.Inputs = d.triggers, d.inputs
 		record.Definition = d.group.definition
+		record.Triggered = false // it watches nothing any more
 		a.ledger.put(*record)
 		a.applied[d.index] = record
 	}

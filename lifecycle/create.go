@@ -45,6 +45,7 @@ func (o *operation) create() error {
 	if provisions {
 		o.record.Revision = revisions(o.record.ID, nil)[0]
 	}
+	o.triggerWatchers()
 	o.succeed(predecessor, o.record)
 	if r.Create != nil {
 		o.newHosts = newHosts{ledger: o.ledger, created: o.record.Values, met: map[string]bool{}}

@@ -92,23 +92,31 @@ func (p *planner) outsideCauses(d *decision, watches []Watch) (c causes, err err
 		c.update = []string{asked}
 	}
 	for _, w := range watches {
-		fires, err := p.fires(w, d.group.node)
+		fired, err := p.firedBy(w, d.group.node)
 		if err != nil {
 			return c, err
 		}
-		if fires {
-			c.replace = append(c.replace, w.Address+" changes")
+		if fired == nil {
+			continue
 		}
+		c.replace = append(c.replace, w.Address+" changes")
+		if d.old != nil {
+			fired.ids = append(fired.ids, d.old.ID)
+		}
+	}
+	if len(watches) > 0 && d.old != nil && d.old.Triggered {
+		c.replace = append(c.replace, "what it watches has changed")
 	}
 	return c, nil
 }
 
-// fires reports whether a watch of n replaces its objects.
-func (p *planner) fires(w Watch, n *node) (bool, error) {
+// firedBy returns the watchers of the change that fires a watch of n, or nil if
+// it does not fire.
+func (p *planner) firedBy(w Watch, n *node) (*watchers, error) {
 	name, key := splitAddress(w.Address)
 	dependency := n.dependency(name)
 	if dependency == nil {
-		return false, fmt.Errorf("ReplaceTriggeredBy names %s, which is not in DependsOn", name)
+		return nil, fmt.Errorf("ReplaceTriggeredBy names %s, which is not in DependsOn", name)
 	}
 	counts := func(d *decision) bool {
 		if !d.modifies() {
@@ -120,13 +128,15 @@ func (p *planner) fires(w Watch, n *node) (bool, error) {
 	watched := p.groupOf(dependency)
 	switch {
 	case key != "" && watched.byKey[key] == nil:
-		return false, fmt.Errorf("there is no instance %s to trigger its replacement", w.Address)
-	case key != "":
-		return counts(watched.byKey[key]), nil
-	case w.Changed == nil:
-		return watched.modifies, nil
+		return nil, fmt.Errorf("there is no instance %s to trigger its replacement", w.Address)
+	case key != "" && counts(watched.byKey[key]):
+		return &watched.byKey[key].watchers, nil
+	case key != "" || !watched.modifies:
+		return nil, nil
+	case w.Changed == nil || slices.ContainsFunc(watched.instances, counts):
+		return &watched.watchers, nil
 	}
-	return watched.modifies && slices.ContainsFunc(watched.instances, counts), nil
+	return nil, nil
 }
 
 // decideExisting picks the action for an instance that has an object.

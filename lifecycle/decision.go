@@ -48,6 +48,8 @@ type group struct {
 	// batches, unless nil, are those of its rollout.
 	batches [][]*decision
 
+	watchers watchers // of any of its instances
+
 	changes           bool // some decision has an action
 	modifies          bool // some instance is updated or replaced
 	dependencyChanges bool
@@ -60,6 +62,9 @@ func (g *group) all() iter.Seq[*decision] {
 	}
 	return slices.Values(slices.Concat(g.instances, g.leaving))
 }
+
+// watchers are the objects that a change replaces through a [Watch].
+type watchers struct{ ids []string }
 
 // A stage is the part of an apply in which an old object is destroyed.
 type stage int
@@ -94,6 +99,8 @@ type decision struct {
 
 	updates    bool // Update and the update steps may run
 	mustUpdate bool // and will, even if the inputs turn out the same
+
+	watchers watchers // of this instance alone
 
 	destroyed stage
 	batch     int // from 1, or 0 outside a rollout
@@ -158,7 +165,7 @@ func (d *decision) keptValues() Values {
 // stale reports whether an unchanged object's record needs writing all the same.
 func (d *decision) stale() bool {
 	was, is := d.old.Definition, d.group.definition
-	return was.CreateBeforeDestroy != is.CreateBeforeDestroy || was.HasDestroy != is.HasDestroy ||
+	return d.old.Triggered || was.CreateBeforeDestroy != is.CreateBeforeDestroy || was.HasDestroy != is.HasDestroy ||
 		!slices.Equal(was.DependsOn, is.DependsOn) || !maps.Equal(was.DestroySteps, is.DestroySteps) ||
 		!maps.Equal(d.old.Triggers, d.triggers) || !maps.Equal(d.old.Inputs, d.inputs)
 }

@@ -68,6 +68,28 @@ func (l *ledger) put(records ...state.Record) { l.write(records) }
 
 func (l *ledger) remove(id string) { l.write(nil, id) }
 
+// markTriggered sets Triggered on those of the objects that are still there.
+// They depend on the caller's, so no action of theirs is under way.
+func (l *ledger) markTriggered(ids []string) {
+	if len(ids) == 0 {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var marked []*state.Record
+	for _, id := range ids {
+		latest := l.records[id]
+		if latest == nil || latest.Triggered {
+			continue
+		}
+		r := new(*latest)
+		r.Triggered = true
+		l.records[id] = r
+		marked = append(marked, r)
+	}
+	l.Write(marked, nil)
+}
+
 // latest returns nil for an object that is gone.
 func (l *ledger) latest(id string) *state.Record {
 	l.mu.Lock()

@@ -85,6 +85,18 @@ func (o *operation) stepList(v *view, s selection) *stepList {
 	}
 }
 
+// triggerWatchers marks the objects that this change replaces. It must come just
+// before the write after which no plan shows the change: any later and a kill
+// would lose their replacement, any earlier and a change that never came about
+// would cause one.
+func (o *operation) triggerWatchers() {
+	if !o.modifies() {
+		return
+	}
+	o.ledger.markTriggered(o.watchers.ids)
+	o.watchersMarked[o.group.index].Do(func() { o.ledger.markTriggered(o.group.watchers.ids) })
+}
+
 // finish records that the work has succeeded, and then asks Check.
 func (o *operation) finish(wait bool) error {
 	clearTaint(&o.record)

@@ -103,7 +103,8 @@ type Resource struct {
 	PreventDestroy bool
 
 	// ReplaceTriggeredBy replaces the object when another is updated or
-	// replaced. What it names must be in DependsOn.
+	// replaced. What it names must be in DependsOn. After that change the object
+	// stays due, across failures and kills, unless the list is emptied.
 	ReplaceTriggeredBy []Watch
 
 	// IgnoreChanges, unless nil, is given an existing object's stored and

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/purvey/purvey/lifecycle"
+	"github.com/purvey/purvey/lifecycle/state"
 )
 
 // rolling returns a graph that is applied, and works on one thing at a time.
@@ -127,4 +128,55 @@ func TestPlanWarnsOfADependentThatIsDownForTheWholeRollout(t *testing.T) {
 	g := rolling(t, &d, lifecycle.Rollout{Batch: 2}, app)
 	g.Resources[0].Triggers = values("v", "2")
 	assert.Equal(t, []string{"app is destroyed before the rollout of web begins, and made again only after it ends"}, plan(t, g).Warnings)
+}
+
+// watching returns a rollout of "web", which a change to "release" replaces.
+func watching(t *testing.T, d *diary, address string) (g *lifecycle.Graph, web, release *lifecycle.Resource) {
+	g = rolling(t, d, lifecycle.Rollout{Batch: 1}, lifecycle.Resource{
+		Name: "release", Keys: keys("x"), Steps: []lifecycle.Step{d.each(lifecycle.OnUpdate, "publish")},
+	})
+	web, release = &g.Resources[0], &g.Resources[1]
+	web.DependsOn, web.ReplaceTriggeredBy = []string{"release"}, []lifecycle.Watch{{Address: address}}
+	release.Inputs = values("v", "2")
+	return g, web, release
+}
+
+func TestRolloutThatAWatchBeganIsFinishedAfterAFailureOrAKill(t *testing.T) {
+	for _, address := range []string{"release", "release[x]"} {
+		var d diary
+		g, web, _ := watching(t, &d, address)
+		var atKill []state.Record
+		web.Steps = append(web.Steps, do(func() error {
+			atKill = records(t, g.State)
+			return errBroken
+		}))
+		_, _ = applyFails(t, g)
+		d.take()
+		web.Steps = web.Steps[:len(web.Steps)-1]
+		for _, store := range []state.Store{g.State, storeOf(t, atKill)} {
+			g.State = store
+			apply(t, g)
+			assert.Equal(t, "start a, drain b, start b, drain c, start c, drain d, start d", d.story(), address)
+			assert.True(t, plan(t, g).Empty())
+		}
+	}
+}
+
+func TestWatcherIsNotDueForAChangeThatNeverCameOrThatItNoLongerWatches(t *testing.T) {
+	var d diary
+	g, web, release := watching(t, &d, "release")
+	release.Prepare = func(s lifecycle.Scope, _ *lifecycle.Resource) error {
+		return map[bool]error{false: errBroken}[s.Planning]
+	}
+	_, _ = applyFails(t, g)
+	release.Prepare, release.Inputs = nil, nil
+	assert.True(t, plan(t, g).Empty())
+
+	release.Inputs, d.broken = values("v", "2"), []string{"start a"}
+	_, _ = applyFails(t, g)
+	watches := web.ReplaceTriggeredBy
+	web.ReplaceTriggeredBy, d.broken = nil, nil
+	assert.Len(t, apply(t, g).Plan.Changes, 1)
+	web.ReplaceTriggeredBy = watches
+	assert.True(t, plan(t, g).Empty())
 }

@@ -15,6 +15,7 @@ func (o *operation) keep() error {
 	}
 	o.record = *o.old
 	o.record.Definition = o.group.definition
+	o.record.Triggered = false // it watches nothing any more
 	o.record.Triggers, o.given = r.kept(o.old, w)
 	if err := checkPlanned(o.old.Triggers, o.record.Triggers); err != nil {
 		return err
@@ -33,6 +34,7 @@ func (o *operation) keep() error {
 			return err
 		}
 	}
+	o.triggerWatchers()
 	return o.finish(hasEffects)
 }
 

@@ -88,6 +88,10 @@ type Record struct {
 	// object has not passed its turn in a rollout. The next apply updates it.
 	Unfinished bool `json:"unfinished,omitempty"`
 
+	// Triggered means that something which its resource watches has changed
+	// since it was made. The next apply replaces it.
+	Triggered bool `json:"triggered,omitempty"`
+
 	// Pending passes to the object's replacement.
 	Pending Pending `json:"pending,omitzero"`
 
