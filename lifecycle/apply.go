@@ -168,16 +168,17 @@ func (a *applier) confirm(d *decision) error {
 			return err
 		}
 	}
-	record := d.old
-	if d.stale() {
-		record = new(*d.old)
-		record.Triggers, record.Inputs = d.triggers, d.inputs
-		record.Definition = d.group.definition
-		record.Triggered = false // it watches nothing any more
-		a.ledger.put(*record)
-		a.applied[d.index] = record
+	record := *d.old
+	record.Triggers, record.Inputs = d.triggers, d.inputs
+	record.Definition = d.group.definition
+	record.Triggered = false // it watches nothing any more
+	err = catch(func() error { return a.check(d, &record) })
+	record.Unchecked = err != nil
+	if d.stale() || record.Unchecked != d.old.Unchecked {
+		a.ledger.put(record)
+		a.applied[d.index] = &record
 	}
-	return a.check(d, record)
+	return err
 }
 
 // confirmKeys catches a Keys function that has built on an unknown value by

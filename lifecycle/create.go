@@ -41,7 +41,9 @@ func (o *operation) create() error {
 	// object looking healthy.
 	provisions := err == nil && r.hasSteps(OnCreate)
 	o.record.Tainted = provisions || err != nil
-	o.record.Unfinished = !o.record.Tainted && o.awaitsCheck()
+	if !o.record.Tainted {
+		o.awaitCheck()
+	}
 	if provisions {
 		o.record.Revision = revisions(o.record.ID, nil)[0]
 	}

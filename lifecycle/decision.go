@@ -118,10 +118,6 @@ func (d *decision) leaves() bool { return d.action == Destroy || d.action == For
 
 func (d *decision) createsFirst() bool { return d.action == Replace && d.group.createsFirst }
 
-// awaitsCheck reports whether the object stays unfinished until Check has
-// passed. Otherwise the next apply would go on to the next batch.
-func (d *decision) awaitsCheck() bool { return d.batch > 0 && d.resource().Check != nil }
-
 // selection picks the steps that bring the instance about, given whether it
 // turns out to be updated.
 func (d *decision) selection(updating bool) selection {

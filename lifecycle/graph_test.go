@@ -339,3 +339,51 @@ func TestOnceSharesWorkWithinAPlanAndWithinAnApply(t *testing.T) {
 	}}))
 	assert.EqualValues(t, 2, calls.Load())
 }
+
+func TestOldObjectAndDependentsWaitUntilCheckHasPassedInAnyApply(t *testing.T) {
+	for name, key := range map[string]string{"replacement": "a", "new key": "b"} {
+		t.Run(name, func(t *testing.T) {
+			var d diary
+			g := graph(d.machine("vm"), d.machine("lb"))
+			vm, lb := &g.Resources[0], &g.Resources[1]
+			vm.Keys, vm.CreateBeforeDestroy, lb.DependsOn = keys("a"), true, []string{"vm"}
+			vm.Check = func(s lifecycle.Scope, _ lifecycle.Instance) error {
+				if s.Planning {
+					return nil
+				}
+				return d.note("probe")
+			}
+			apply(t, g)
+			d.take()
+
+			vm.Keys, vm.Triggers, d.broken = keys(key), values("image", "2"), []string{"probe"}
+			_, _ = applyFails(t, g)
+			_, _ = applyFails(t, g)
+			lb.Inputs = values("image", "2")
+			_, _ = applyFails(t, g)
+			assert.Equal(t, "create vm["+key+"], probe, probe, probe", d.story())
+
+			d.broken = nil
+			apply(t, g)
+			apply(t, g)
+			assert.Equal(t, "probe, update lb, destroy vm[a]", d.story())
+		})
+	}
+}
+
+func TestCheckThatADependencysChangeBrokeIsAskedAgain(t *testing.T) {
+	var d diary
+	g := graph(lifecycle.Resource{Name: "db"}, lifecycle.Resource{
+		Name: "app", DependsOn: []string{"db"},
+		Check: func(s lifecycle.Scope, _ lifecycle.Instance) error {
+			if s.Planning {
+				return nil
+			}
+			return d.note("probe")
+		},
+	})
+	apply(t, g)
+	g.Resources[0].Inputs, d.broken = values("v", "2"), []string{"probe"}
+	_, _ = applyFails(t, g)
+	_, _ = applyFails(t, g)
+}

@@ -101,21 +101,33 @@ func (o *operation) triggerWatchers() {
 func (o *operation) finish(wait bool) error {
 	clearTaint(&o.record)
 	o.record.Inputs = o.given
-	o.record.Unfinished = o.awaitsCheck()
+	o.awaitCheck()
 	if err := o.store(wait); err != nil {
 		return err
 	}
 	return o.passCheck(wait)
 }
 
+// awaitCheck marks an object whose work is done until Check has passed.
+// Otherwise the next apply would take it as healthy, and go on to the next
+// batch, to its dependents and to destroying its predecessor.
+func (o *operation) awaitCheck() {
+	hasCheck := o.resource().Check != nil
+	o.record.Unfinished = hasCheck && o.batch > 0
+	o.record.Unchecked = hasCheck && o.batch == 0
+}
+
 // passCheck shows the object to its dependents, and asks Check.
 func (o *operation) passCheck(wait bool) error {
 	o.applied[o.index] = o.ledger.latest(o.record.ID)
-	if err := o.check(o.decision, &o.record); err != nil || !o.awaitsCheck() {
+	if o.resource().Check == nil {
+		return nil
+	}
+	if err := o.check(o.decision, &o.record); err != nil {
 		return err
 	}
-	o.record.Unfinished = false
-	return o.store(wait)
+	o.record.Unfinished, o.record.Unchecked = false, false
+	return o.store(wait && o.batch > 0) // outside a rollout, a kill only has Check asked again
 }
 
 // interrupted reports whether an object's steps may have left commands running.

@@ -88,7 +88,7 @@ type Resource struct {
 
 	// Check, unless nil, is a condition on an instance. It is asked in the plan,
 	// where values may be unknown, and after each change. Its error holds up
-	// dependents, and does not taint.
+	// dependents, and does not taint. Each later apply asks again until it passes.
 	Check func(s Scope, self Instance) error
 
 	// Rollout, unless zero, changes the instances a batch at a time. Without

@@ -125,7 +125,7 @@ func stageRollout(g *group, around neighbours) error {
 		case d.action == "" || d.action == Move:
 		case d.old == nil:
 			absent = append(absent, d)
-		case d.old.Tainted || d.old.Unfinished:
+		case d.old.Tainted || d.old.Unfinished || d.old.Unchecked:
 			failed = append(failed, d)
 		default:
 			serving = append(serving, d)

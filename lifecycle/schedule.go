@@ -117,13 +117,16 @@ func (s *schedule) addGroup(g *group) {
 }
 
 func (s *schedule) addConfirmation(d *decision) {
-	if !d.group.dependencyChanges && !d.stale() {
+	if !d.group.dependencyChanges && !d.stale() && !d.old.Unchecked {
 		return
 	}
 	own := &s.gates[d.group.index]
 	t := s.Add(s.applier.quietWork(d.address(), func() error { return s.applier.confirm(d) }))
 	t.After(own.ready)
 	own.applied.After(t)
+	if d.old.Unchecked { // its change is not over, so the old objects that waited for it still do
+		own.changed.After(t)
+	}
 	s.making[d.index] = t
 }
 

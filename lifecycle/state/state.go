@@ -88,6 +88,10 @@ type Record struct {
 	// object has not passed its turn in a rollout. The next apply updates it.
 	Unfinished bool `json:"unfinished,omitempty"`
 
+	// Unchecked means that it has yet to pass its resource's Check, outside a
+	// rollout. The next apply asks again, and changes nothing for that.
+	Unchecked bool `json:"unchecked,omitempty"`
+
 	// Triggered means that something which its resource watches has changed
 	// since it was made. The next apply replaces it.
 	Triggered bool `json:"triggered,omitempty"`

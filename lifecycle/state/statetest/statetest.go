@@ -50,7 +50,7 @@ func Sample() []state.Record {
 				DestroySteps: map[int]string{3: "remote-exec"},
 			},
 		},
-		{ID: "2", Name: "web", Key: `"eu/é"`, Deposed: true, Creating: true, Unfinished: true, Triggered: true, Work: "0"},
+		{ID: "2", Name: "web", Key: `"eu/é"`, Deposed: true, Creating: true, Unfinished: true, Unchecked: true, Triggered: true, Work: "0"},
 		{ID: "output.url", Name: "url", Output: &state.Value{Text: "https://example.com"}},
 	}
 }
