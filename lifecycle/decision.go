@@ -112,7 +112,11 @@ func (d *decision) resource() *Resource { return d.group.resource }
 
 func (d *decision) makesObject() bool { return d.action == Create || d.action == Replace }
 
-func (d *decision) modifies() bool { return d.action == Update || d.action == Replace }
+// modifies reports whether the action fires a watch. A resume alone does not:
+// the replacement that it finishes already has.
+func (d *decision) modifies() bool {
+	return d.action == Update || d.action == Replace || d.action == Resume && d.updates
+}
 
 func (d *decision) leaves() bool { return d.action == Destroy || d.action == Forget }
 

@@ -275,3 +275,27 @@ func TestUploadSaysWhatItChangedInItsResultAndItsEvents(t *testing.T) {
 	assert.Equal(t, &communicator.Changes{Changed: []string{"app/(sensitive)"}}, upload().Changes)
 	assert.Contains(t, out.String(), "Uploaded 1 of 2 files; the host had the rest\n(file): Changed 1 file\n")
 }
+
+func TestResumeReplacesTheWatchersOfWhatItFinishesOrUpdates(t *testing.T) {
+	d := diary{}
+	watcher := func(name, value string) lifecycle.Resource {
+		changed := func(before, after lifecycle.Instance) bool { return !before.Value(value).Equal(after.Value(value)) }
+		return lifecycle.Resource{
+			Name: name, DependsOn: []string{"src"}, CreateBeforeDestroy: true, Steps: []lifecycle.Step{d.up(name)},
+			ReplaceTriggeredBy: []lifecycle.Watch{{Address: "src", Changed: changed}},
+		}
+	}
+	g := graph(
+		lifecycle.Resource{Name: "src", Inputs: values("port", "80", "zone", "a"), Steps: []lifecycle.Step{d.up("src")}},
+		watcher("by id", "id"), watcher("by port", "port"), watcher("by zone", "zone"),
+	)
+	apply(t, g)
+	g.Resources[0].Triggers, d.broken = values("v", "2"), []string{"src"}
+	_, _ = applyFails(t, g)
+	d.take()
+
+	g.Resources[0].Inputs, d.broken = values("port", "81", "zone", "a"), nil
+	applyWith(t, g, lifecycle.Options{Resume: true})
+	assert.ElementsMatch(t, []string{"src", "by id", "by port"}, d.take())
+	assert.True(t, plan(t, g).Empty())
+}
