@@ -75,27 +75,18 @@ func withoutBegun(p state.Pending, g guardedStep, last int) state.Pending {
 	return p
 }
 
-// withChange makes all followers of the step called name owed.
-func withChange(p state.Pending, name string) state.Pending {
-	owed := map[string][]string{}
-	maps.Copy(owed, p.Owed)
-	owed[name] = []string{}
-	p.Owed = owed
-	return p
-}
-
-// followers are the IfChanged steps of one pass over a list.
+// followers are the IfChanged steps of a list, as one pass over it sees them. A
+// change is owed to the followers of the pass that made it, and stays so through
+// passes of other kinds.
 type followers struct {
 	steps []Step
-	of    map[string][]int // their indexes, by the name that they watch
+	pass  selection
+	of    map[string][]int // their indexes, in any pass, by the name that they watch
 }
 
 func followersIn(steps []Step, s selection) followers {
-	f := followers{steps: steps, of: map[string][]int{}}
+	f := followers{steps: steps, pass: s, of: map[string][]int{}}
 	for i := range steps {
-		if !s.includes(&steps[i]) {
-			continue
-		}
 		for _, name := range steps[i].IfChanged {
 			f.of[name] = append(f.of[name], i)
 		}
@@ -103,18 +94,57 @@ func followersIn(steps []Step, s selection) followers {
 	return f
 }
 
-// adopt makes all followers owed for a change under a name that no step watches
-// any more. The step may only have been renamed.
+func (f followers) inPass(index int) bool { return f.pass.includes(&f.steps[index]) }
+
+// watch reports whether a step of this pass follows the one called name.
+func (f followers) watch(name string) bool { return slices.ContainsFunc(f.of[name], f.inPass) }
+
+// exemption stands among a change's answers for all steps of one When, to which
+// the change is not owed.
+func exemption(w When) string { return "not " + w.String() }
+
+// withChange makes this pass's followers of the step called name owed.
+func (f followers) withChange(p state.Pending, name string) state.Pending {
+	return f.withChangeFor(p, name, f.inPass)
+}
+
+// withChangeFor makes owed those followers of name that concerned picks by their
+// index. The others stay owed if they are.
+func (f followers) withChangeFor(p state.Pending, name string, concerned func(index int) bool) state.Pending {
+	owed := map[When]bool{}
+	for _, i := range f.of[name] {
+		when := f.steps[i].When
+		owed[when] = owed[when] || concerned(i) || f.owedFor(p, i, name)
+	}
+	answers := []string{}
+	for _, when := range slices.Sorted(maps.Keys(owed)) {
+		if !owed[when] {
+			answers = append(answers, exemption(when))
+		}
+	}
+	all := map[string][]string{}
+	maps.Copy(all, p.Owed)
+	all[name] = answers
+	p.Owed = all
+	return p
+}
+
+// adopt makes followers owed for a change under a name that no step watches any
+// more. The step may only have been renamed.
 func (f followers) adopt(p state.Pending) state.Pending {
 	if len(f.of) == 0 {
 		return p
 	}
-	for old := range p.Owed {
-		if slices.ContainsFunc(f.steps, func(s Step) bool { return slices.Contains(s.IfChanged, old) }) {
+	for old, answers := range p.Owed {
+		if f.of[old] != nil {
 			continue
 		}
+		concerned := func(index int) bool {
+			when := f.steps[index].When
+			return !slices.Contains(answers, exemption(when)) && (when != OnDestroy || f.inPass(index))
+		}
 		for name := range f.of {
-			p = withChange(p, name)
+			p = f.withChangeFor(p, name, concerned)
 		}
 		delete(p.Owed, old)
 	}
@@ -131,8 +161,11 @@ func (f followers) identity(index int) string {
 }
 
 func (f followers) owedFor(p state.Pending, index int, name string) bool {
-	answered, changed := p.Owed[name]
-	return changed && !slices.ContainsFunc(answered, markOf(f.identity(index)))
+	answers, changed := p.Owed[name]
+	if !changed || slices.Contains(answers, exemption(f.steps[index].When)) {
+		return false
+	}
+	return !slices.ContainsFunc(answers, markOf(f.identity(index)))
 }
 
 // owed reports whether the step at index has a change to answer.
@@ -141,7 +174,7 @@ func (f followers) owed(p state.Pending, index int) bool {
 }
 
 // answered notes that the step at index has succeeded, and drops the changes
-// that no follower is still owed for.
+// that no follower of any pass is still owed for.
 func (f followers) answered(p state.Pending, index int) state.Pending {
 	for _, name := range f.steps[index].IfChanged {
 		if !f.owedFor(p, index, name) {

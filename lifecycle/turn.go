@@ -166,7 +166,7 @@ func (t *turn) guardedStep() guardedStep {
 // declaredName is what IfChanged goes by, whatever Prepare has set.
 func (t *turn) declaredName() string { return t.list.steps[t.index].key() }
 
-func (t *turn) watched() bool { return t.list.followers.of[t.declaredName()] != nil }
+func (t *turn) watched() bool { return t.list.followers.watch(t.declaredName()) }
 
 // begin saves, before the step can do anything, what a kill must not lose: that
 // its guard is not to be trusted, and that it may have changed something.
@@ -179,7 +179,7 @@ func (t *turn) begin() error {
 		l.settled = slices.DeleteFunc(l.settled, func(earlier guardedStep) bool { return earlier.guard == g.guard })
 	}
 	if t.watched() {
-		l.pending = withChange(l.pending, t.declaredName())
+		l.pending = l.followers.withChange(l.pending, t.declaredName())
 	}
 	if t.step.guarded() || t.watched() {
 		if err := l.saveProgress(true); err != nil {

@@ -299,3 +299,25 @@ func TestResumeReplacesTheWatchersOfWhatItFinishesOrUpdates(t *testing.T) {
 	assert.ElementsMatch(t, []string{"src", "by id", "by port"}, d.take())
 	assert.True(t, plan(t, g).Empty())
 }
+
+func TestOwedUpdateStepOutlastsAReplacementInWhichAnotherFollowerSucceeds(t *testing.T) {
+	for name, wanted := range map[string]string{"same files": "2", "files changed again": "3"} {
+		t.Run(name, func(t *testing.T) {
+			s := &service{wanted: "1"}
+			g := graph(lifecycle.Resource{Name: "web", Steps: s.steps()})
+			g.Resources[0].Steps[1].When = lifecycle.OnUpdate
+			apply(t, g)
+			require.True(t, plan(t, g).Empty(), "a change at creation is owed to no update step")
+
+			s.wanted, s.broken = "2", []string{"restart"}
+			_, err := g.Apply(t.Context(), updateWeb)
+			require.Error(t, err)
+			s.wanted, s.broken = wanted, nil
+			applyWith(t, g, lifecycle.Options{Replace: []string{"web"}})
+			s.take()
+			apply(t, g)
+			assert.Equal(t, []string{"restart"}, s.take())
+			assert.Zero(t, records(t, g.State)[0].Pending)
+		})
+	}
+}

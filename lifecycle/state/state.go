@@ -116,7 +116,8 @@ type Pending struct {
 	Begun []string `json:"begun,omitempty"`
 
 	// Owed has the names of steps that may have changed something which an
-	// IfChanged step is yet to answer. Each lists the steps that already have.
+	// IfChanged step is yet to answer. Each lists the steps that already have,
+	// or need not.
 	Owed map[string][]string `json:"owed,omitempty"`
 
 	// Doubted, unless zero, means that the first create step from this number on
