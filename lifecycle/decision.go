@@ -137,11 +137,14 @@ func (d *decision) selection(updating bool) selection {
 // planned returns the instance as its dependents see it in the plan.
 func (d *decision) planned() Instance {
 	r := state.Record{Values: Values{idValue: {Unknown: true}}, Triggers: d.triggers, Inputs: d.inputs}
+	in := Instance{name: d.group.name, Key: d.key, Action: d.action}
 	if !d.makesObject() {
 		r.ID = d.old.ID
 		r.Values = d.keptValues()
+		in.stored = d.old.Inputs
 	}
-	return Instance{name: d.group.name, Key: d.key, Values: r.Self(), Action: d.action}
+	in.Values = r.Self()
+	return in
 }
 
 // keptValues are the old object's, with those unknown that an update may renew.

@@ -75,7 +75,24 @@ type Instance struct {
 
 	name    string // the resource's
 	tainted bool
+	stored  Values // while planning, the inputs that an update starts from
 	reading *reading
+}
+
+// KeepsInput reports whether the plan leaves the input called name as it is on
+// the same object, as an update that is only asked for does. Outside a plan, it
+// is true.
+func (i Instance) KeepsInput(name string) bool {
+	switch i.Action {
+	case Create, Replace:
+		return false
+	case Update, Resume:
+		before, had := i.stored[name]
+		after, has := i.Values[name]
+		return had == has && before.Equal(after)
+	default:
+		return true
+	}
 }
 
 // Lookup returns the value called name, if the instance has one. In a plan, an

@@ -227,16 +227,16 @@ func (f frame) object(r *resource, in lifecycle.Instance) (cty.Value, error) {
 		}
 	}
 	if r.typeName == dataType {
-		attributes["output"] = dataOutput(attributes["input"], in.Action)
+		attributes["output"] = dataOutput(attributes["input"], in)
 	}
 	return cty.ObjectVal(attributes), nil
 }
 
-// dataOutput returns a terraform_data's output, which is unknown while anything
-// about the object changes.
-func dataOutput(input cty.Value, action lifecycle.Action) cty.Value {
+// dataOutput returns a terraform_data's output, which is unknown while the object
+// is yet to be made, or to get another input. A resume has the input at hand.
+func dataOutput(input cty.Value, in lifecycle.Instance) cty.Value {
 	v, marked := input.UnmarkDeepWithPaths()
-	if !v.IsNull() && (action == lifecycle.Create || action == lifecycle.Replace || action == lifecycle.Update) {
+	if !v.IsNull() && in.Action != lifecycle.Resume && !in.KeepsInput("input") {
 		return cty.UnknownVal(v.Type())
 	}
 	for i := range marked {

@@ -143,3 +143,23 @@ func TestMistakenMoveOrRolloutIsRefusedOnLoading(t *testing.T) {
 		assert.ErrorContains(t, err, c[1], c[0])
 	}
 }
+
+func (p *project) tryWith(o lifecycle.Options, vars ...string) (lifecycle.Report, error) {
+	g, err := p.graph(vars...)
+	require.NoError(p.t, err)
+	return g.Apply(p.t.Context(), o)
+}
+
+func TestUpdateThatKeepsTheInputSparesWhatFollowsTheOutput(t *testing.T) {
+	need.Tool(t, "/bin/sh")
+	p := newProject(t, `variable "v" {}
+		`+data("a", "input = var.v", record("updated", "when = update"))+
+		data("b", "triggers_replace = terraform_data.a.output")+
+		data("c", block("lifecycle", "replace_triggered_by = [terraform_data.a.output]")))
+	p.apply("v=1")
+	report, err := p.tryWith(lifecycle.Options{Update: []string{"terraform_data.a"}}, "v=1")
+	require.NoError(t, err)
+	assert.Contains(t, report.Plan.String(), "Plan: 1 to update.")
+	assert.Equal(t, []string{"updated"}, p.journal())
+	assert.ElementsMatch(t, []string{"update a", "replace b", "replace c"}, p.changes("v=2"))
+}
