@@ -25,6 +25,11 @@ type Graph struct {
 	// Secrets are masked, as credentials and secret values always are.
 	Secrets Secrets
 
+	// SecretParts, unless nil, returns the texts inside a secret value of a stored
+	// object that are to be masked on their own too, such as the password in a
+	// JSON object. A step may print one long after the program has dropped it.
+	SecretParts func(Value) []string
+
 	// OnEvent, unless nil, is told all that happens. See [Printer].
 	OnEvent func(Event)
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/purvey/purvey/lifecycle/internal/mask"
 	"github.com/purvey/purvey/lifecycle/state"
 )
 
@@ -51,9 +52,13 @@ func (g Graph) decide(ctx context.Context, o Options, records []state.Record, r 
 	objects, outputs := separate(records)
 	addSecrets(r.secrets, outputs)
 	for _, object := range objects {
-		addSecrets(r.secrets, object.Triggers)
-		addSecrets(r.secrets, object.Inputs)
-		addSecrets(r.secrets, object.Values)
+		err := catch(func() error {
+			g.addStoredSecrets(r.secrets, object)
+			return nil
+		})
+		if err != nil {
+			return nil, r.fail(object.Address(), err)
+		}
 		doubtFormat1(object)
 	}
 	layout, err := link(g.Resources, objects)
@@ -77,6 +82,17 @@ func (g Graph) decide(ctx context.Context, o Options, records []state.Record, r 
 		errs = p.planOutputs(g.Outputs)
 	}
 	return p.course, r.failAll(errs)
+}
+
+func (g Graph) addStoredSecrets(set *mask.Set, object *state.Record) {
+	for _, values := range []Values{object.Triggers, object.Inputs, object.Values} {
+		addSecrets(set, values)
+		for _, v := range values {
+			if v.Secret && g.SecretParts != nil {
+				set.Add(g.SecretParts(v)...)
+			}
+		}
+	}
 }
 
 func (p *planner) plannedInstance(n *node, key string) (Instance, bool) {

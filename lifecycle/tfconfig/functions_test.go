@@ -28,3 +28,27 @@ func TestTemplateStringCannotRecurForEver(t *testing.T) {
 		`+data("a", "input = templatestring(local.t, { t = local.t })")).try()
 	assert.ErrorContains(t, err, "templates are nested more than 16 deep")
 }
+
+func says(command string, lines ...string) string {
+	return block(`provisioner "local-exec"`, append(lines, "command = "+command)...)
+}
+
+func TestStoredSecretPartStaysHiddenOnceTheFilesHaveAnother(t *testing.T) {
+	need.Tool(t, "/bin/sh")
+	login := `{ user = "app", pw = [var.token] }`
+	show := says(`"cat conf"`, "when = [create, update]")
+	for name, c := range map[string][2]string{
+		"update":      {data("a", "input = "+login, show), data("a", "input = "+login, show)},
+		"replacement": {data("a", "triggers_replace = "+login, show), data("a", "triggers_replace = "+login, show)},
+		"removal":     {data("a", "input = "+login), data("b", show)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t, token+c[0], "conf", "app hunter2\n")
+			p.apply()
+			p.printed.Reset()
+			p.write("main.tf", token+c[1])
+			p.apply("token=rotated")
+			assert.Contains(t, p.printed.String(), ": app (sensitive)\n")
+		})
+	}
+}

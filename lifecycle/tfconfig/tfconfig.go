@@ -82,7 +82,7 @@ func (c *Config) Graph(v Variables) (lifecycle.Graph, error) {
 		return lifecycle.Graph{}, masked(err, secrets)
 	}
 	b := &binding{c, values}
-	g := lifecycle.Graph{Secrets: secrets, Resources: make([]lifecycle.Resource, len(c.declared))}
+	g := lifecycle.Graph{Secrets: secrets, SecretParts: secretParts, Resources: make([]lifecycle.Resource, len(c.declared))}
 	for i, r := range c.declared {
 		g.Resources[i], err = b.resource(r)
 		if err != nil {

@@ -148,6 +148,18 @@ func isKeyed(t cty.Type) bool { return t.IsMapType() || t.IsObjectType() }
 
 func isSequence(t cty.Type) bool { return t.IsListType() || t.IsTupleType() }
 
+// secretParts is [lifecycle.Graph.SecretParts].
+func secretParts(stored lifecycle.Value) []string {
+	if stored.Type == "" {
+		return nil
+	}
+	v, err := decode(stored)
+	if err != nil { // an expression that reads it reports that
+		return nil
+	}
+	return secretStringsAndNumbers(v)
+}
+
 func secretStrings(v cty.Value) (texts []string) {
 	for _, leaf := range sensitiveLeaves(nil, v, false) {
 		if leaf.Type() == cty.String {
