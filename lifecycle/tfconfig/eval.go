@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
@@ -71,34 +70,9 @@ func (f frame) eval(expr hcl.Expression) (cty.Value, error) {
 		return cty.DynamicVal, errorFrom(diags)
 	}
 	if v.ContainsMarked() {
-		hideParts(expr, ctx, f.hide)
+		hider{frame: f}.hideParts(expr, ctx)
 	}
 	return v, nil
-}
-
-// hideParts finds the secrets that a text is built from. A command prints
-// those, and not its own whole text, which should also stay readable.
-func hideParts(expr hcl.Expression, ctx *hcl.EvalContext, hide func(cty.Value)) {
-	var parts []hclsyntax.Expression
-	switch expr := expr.(type) {
-	case *hclsyntax.TemplateExpr:
-		parts = expr.Parts
-	case *hclsyntax.TupleConsExpr:
-		parts = expr.Exprs
-	case *hclsyntax.ObjectConsExpr:
-		for _, item := range expr.Items {
-			parts = append(parts, item.ValueExpr)
-		}
-	case *hclsyntax.ConditionalExpr:
-		parts = []hclsyntax.Expression{expr.TrueResult, expr.FalseResult}
-	default:
-		if v, diags := expr.Value(ctx); !diags.HasErrors() {
-			hide(v)
-		}
-	}
-	for _, part := range parts {
-		hideParts(part, ctx, hide)
-	}
 }
 
 // context holds only what refs ask for, so that the cost of an expression does

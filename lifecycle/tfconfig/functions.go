@@ -81,6 +81,8 @@ func (c *Config) functions(planning bool, hide func(...string)) map[string]funct
 	for name, f := range all {
 		all[name] = hidingResult(f, hide)
 	}
+	all["jsonencode"] = hidingKeys(all["jsonencode"], hide)
+	all["yamlencode"] = hidingKeys(all["yamlencode"], hide)
 	all["try"] = tryfunc.TryFunc
 	all["can"] = tryfunc.CanFunc
 	all["nonsensitive"] = nonsensitiveFunc(plain)
@@ -136,6 +138,14 @@ func hidingResult(f function.Function, hide func(...string)) function.Function {
 		admitAll(spec.VarParam)
 	}
 	return function.New(spec)
+}
+
+// hidingKeys hides the keys of the sensitive maps that encoder writes out.
+func hidingKeys(encoder function.Function, hide func(...string)) function.Function {
+	return rawFunc(func(args []cty.Value) (cty.Value, error) {
+		hide(secretKeys(nil, args[0], false)...)
+		return encoder.Call(args)
+	}, 1, 1)
 }
 
 func admitAll(p *function.Parameter) {

@@ -158,44 +158,46 @@ func (c *Config) fileSet(args []cty.Value) (cty.Value, error) {
 // addTemplates completes functions with templatefile and templatestring, which
 // can use them all.
 func (c *Config) addTemplates(functions map[string]function.Function, depth int) {
-	template := func(load func(first string) (name, text string, err error)) function.Function {
-		return function.New(&function.Spec{
+	for _, name := range []string{"templatefile", "templatestring"} {
+		functions[name] = function.New(&function.Spec{
 			Params: []function.Parameter{{Name: "template", Type: cty.String}, {Name: "vars", Type: cty.DynamicPseudoType, AllowMarked: true}},
 			Type:   function.StaticReturnType(cty.DynamicPseudoType),
 			Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 				if depth == maxTemplates {
 					return cty.NilVal, fmt.Errorf("templates are nested more than %d deep", maxTemplates)
 				}
-				name, text, err := load(args[0].AsString())
+				inner := maps.Clone(functions)
+				c.addTemplates(inner, depth+1)
+				template, ctx, err := c.openTemplate(name, args[0].AsString(), args[1], inner)
 				if err != nil {
 					return cty.NilVal, err
 				}
-				inner := maps.Clone(functions)
-				c.addTemplates(inner, depth+1)
-				return render(name, text, args[1], inner)
+				v, diags := template.Value(ctx)
+				return v, errorFrom(diags)
 			},
 		})
 	}
-	functions["templatestring"] = template(func(text string) (string, string, error) { return "template", text, nil })
-	functions["templatefile"] = template(func(path string) (string, string, error) {
-		text, err := c.readText(path)
-		return path, text, err
-	})
 }
 
-func render(name, text string, vars cty.Value, functions map[string]function.Function) (cty.Value, error) {
+// openTemplate takes the name and the arguments of a template function, and
+// returns the template with the context in which to evaluate it.
+func (c *Config) openTemplate(funcName, source string, vars cty.Value, functions map[string]function.Function) (hclsyntax.Expression, *hcl.EvalContext, error) {
+	name, text := "template", source
+	if funcName == "templatefile" {
+		content, err := c.readText(source)
+		if err != nil {
+			return nil, nil, err
+		}
+		name, text = source, content
+	}
 	vars, marks := vars.Unmark()
 	if !isKeyed(vars.Type()) {
-		return cty.NilVal, errors.New("a template's variables must be a map")
+		return nil, nil, errors.New("a template's variables must be a map")
 	}
 	ctx := &hcl.EvalContext{Functions: functions, Variables: map[string]cty.Value{}}
 	for name, v := range vars.AsValueMap() {
 		ctx.Variables[name] = v.WithMarks(marks)
 	}
-	expr, err := parseText([]byte(text), name, hclsyntax.LexTemplate, hclsyntax.ParseTemplate)
-	if err != nil {
-		return cty.NilVal, err
-	}
-	v, diags := expr.Value(ctx)
-	return v, errorFrom(diags)
+	template, err := parseText([]byte(text), name, hclsyntax.LexTemplate, hclsyntax.ParseTemplate)
+	return template, ctx, err
 }

@@ -52,3 +52,36 @@ func TestStoredSecretPartStaysHiddenOnceTheFilesHaveAnother(t *testing.T) {
 		})
 	}
 }
+
+func TestKeysOfASensitiveMapAreHiddenWhereverTheyBecomeText(t *testing.T) {
+	need.Tool(t, "/bin/sh")
+	for _, kind := range []string{"any", "map(string)"} {
+		for _, command := range []string{
+			`"%{ for k, v in var.tokens }echo adding ${k};%{ endfor }"`,
+			`join(";", [for k, v in var.tokens : "echo adding ${k} ${base64encode(v)}"])`,
+			`join(";", [for m in [var.tokens] : join(";", [for k, v in m : "echo adding ${upper(k)}"])])`,
+			`templatefile("t", { tokens = var.tokens })`,
+			`trimspace(templatefile("t", { tokens = var.tokens }))`,
+			`"echo adding '${jsonencode(var.tokens)}' | tr -d '{}'"`,
+		} {
+			tokens := block(`variable "tokens"`, "sensitive = true", "type = "+kind, `default = { "sk-live" = "alice" }`)
+			p := newProject(t, tokens+data("a", says(command)), "t", "%{ for k, v in tokens }echo adding ${k};%{ endfor }")
+			p.apply()
+			assert.Contains(t, p.printed.String(), "(local-exec): adding ", command)
+			assert.NotRegexp(t, "(?i)sk-live|alice|YWxpY2U", p.printed.String(), command)
+		}
+	}
+}
+
+func TestNamesAndIndexesInASensitiveValueStayReadable(t *testing.T) {
+	need.Tool(t, "/bin/sh")
+	p := newProject(t, passwords+
+		block(`variable "login"`, "sensitive = true", "type = object({ user = string })", `default = { user = "alice" }`)+
+		data("a", says(`join(";", [for k, v in var.login : "echo ${k}=${v}"])`),
+			says(`join(";", [for i, v in values(var.login) : "echo ${i}=${v}"])`),
+			says(`"echo web ${nonsensitive(join("", [for k, v in var.passwords : k]))} # ${jsonencode(var.passwords)}"`)))
+	p.apply()
+	for _, line := range []string{"user=(sensitive)", "0=(sensitive)", "web web"} {
+		assert.Contains(t, p.printed.String(), "(local-exec): "+line+"\n")
+	}
+}

@@ -34,6 +34,9 @@ type Config struct {
 	outputs   map[string]*output
 	declared  []*resource // in the order written
 	moves     []move
+
+	// declaredAttributes are the names in the object types of variables.
+	declaredAttributes map[string]bool
 }
 
 // A Loader reads .tf files that use types of the program's own, each under its
@@ -65,6 +68,7 @@ func (l Loader) Load(dir string) (*Config, error) {
 		dir: root, types: types,
 		variables: map[string]*variable{}, locals: map[string]*local{},
 		resources: map[string]*resource{}, outputs: map[string]*output{},
+		declaredAttributes: map[string]bool{},
 	}
 	for _, stage := range []func() error{c.read, c.resolveMoves, c.resolveReferences, c.checkGraph, c.check} {
 		if err := stage(); err != nil {

@@ -198,6 +198,29 @@ func sensitiveLeaves(leaves []cty.Value, v cty.Value, insideMarked bool) []cty.V
 	return leaves
 }
 
+// secretKeys appends the keys of the maps in v that are marked, or are inside
+// something that is. An object's may be mere names, such as "user", so each of
+// those is secret only in front of its value, as JSON has the two.
+func secretKeys(texts []string, v cty.Value, insideMarked bool) []string {
+	marked := insideMarked || v.IsMarked()
+	v = unmarked(v)
+	if !v.IsKnown() || v.IsNull() || !v.CanIterateElements() {
+		return texts
+	}
+	for key, part := range elementsOf(v) {
+		texts = secretKeys(texts, part, marked)
+		switch {
+		case !marked:
+		case v.Type().IsMapType():
+			texts = append(texts, key.AsString())
+		case v.Type().IsObjectType() && part.IsKnown() && !part.IsNull() && part.Type() == cty.String:
+			entry, _ := json.Marshal(map[string]string{key.AsString(): unmarked(part).AsString()}) // strings cannot fail
+			texts = append(texts, string(entry[1:len(entry)-1]))
+		}
+	}
+	return texts
+}
+
 // Attributes returns an object's values under the names that .tf files use.
 // An argument of a built-in type that was not given is JSON's null.
 func Attributes(r state.Record) lifecycle.Values {

@@ -57,6 +57,7 @@ func (r *reader) variable(b *hcl.Block) *variable {
 	}
 	if expr := expression(content, "type"); expr != nil {
 		v.kind, v.defaults = r.typeConstraint(expr)
+		r.declareAttributes(v.kind)
 		v.literal = v.kind.IsPrimitiveType()
 	}
 	if expr := expression(content, "default"); expr != nil {
