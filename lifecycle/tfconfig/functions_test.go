@@ -85,3 +85,45 @@ func TestNamesAndIndexesInASensitiveValueStayReadable(t *testing.T) {
 		assert.Contains(t, p.printed.String(), "(local-exec): "+line+"\n")
 	}
 }
+
+func TestOnlyWhatATemplateMakesOfASecretIsHidden(t *testing.T) {
+	need.Tool(t, "/bin/sh")
+	const template = `nginx
+pw=${pw}
+%{ for host in ["web"] ~}
+server
+${host} ${upper(pw)}
+%{ endfor ~}
+%{ if pw == "hunter2" ~}
+guessed
+%{ endif ~}
+mode=${pw == "" ? "off" : "on"}
+short=${length(pw) < 8}
+size=${length(pw)}
+%{ for guess in ["hunt", "fish"] }${strcontains(pw, guess) ? guess : "-"};%{ endfor }
+`
+	for _, text := range []string{`templatefile("t", { pw = var.token })`, `templatestring(file("t"), { pw = var.token })`, "local.conf"} {
+		p := newProject(t, token+`locals { conf = templatefile("t", { pw = var.token }) }
+			output "v" { value = terraform_data.a.version }
+			`+data("a", says(`"echo \"$C\""`, "environment = { C = "+text+" }"), says(`"echo nginx server on 7 true"`, `capture = "version"`)),
+			"t", template)
+		assert.Equal(t, "nginx server on 7 true", p.apply().Outputs.String("v"), text)
+		assert.Contains(t, p.printed.String(), ": pw=(sensitive)\n", text)
+		assert.NotRegexp(t, "(?i)hunt|guessed|mode=|short=|size=", p.printed.String(), text)
+		assert.Empty(t, p.changes())
+	}
+}
+
+func TestTemplateOrLocalThatIsSecretAsAWholeStaysHidden(t *testing.T) {
+	need.Tool(t, "/bin/sh")
+	for _, text := range []string{
+		`templatestring(sensitive("classified"), {})`,
+		`var.token == "" ? "open" : "classified"`,
+		`[for word in ["classified"] : word if var.token != ""][0]`,
+		`templatestring("$${local.text}", { local = { text = sensitive("classified") } })`,
+	} {
+		p := newProject(t, token+block("locals", "text = "+text)+data("a", says(`"echo ${local.text}"`)))
+		p.apply()
+		assert.NotContains(t, p.printed.String(), "classified", text)
+	}
+}
