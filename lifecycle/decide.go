@@ -156,11 +156,8 @@ func (p *planner) decideExisting(d *decision, w wanted, c causes) error {
 	var reasons []string
 	switch {
 	case old.Tainted && p.options.Resume && old.Revision != "" && !c.askedToReplace:
-		if !sameFinishedSteps(old, r.Steps) {
-			c.replace = append(c.replace, "its steps have changed, other than by mending the unfinished ones")
-		}
-		if c.replace != nil {
-			return fmt.Errorf("cannot resume: %s; replace it instead", strings.Join(c.replace, ", "))
+		if err := p.checkResume(d, c); err != nil {
+			return err
 		}
 		d.action, reasons = Resume, append([]string{"its steps did not finish"}, c.update...)
 	case old.Tainted:
@@ -176,4 +173,18 @@ func (p *planner) decideExisting(d *decision, w wanted, c causes) error {
 		return fmt.Errorf("%w (%s)", errProtected, strings.Join(reasons, ", "))
 	}
 	return nil
+}
+
+// checkResume refuses to go on where what is behind no longer holds.
+func (p *planner) checkResume(d *decision, c causes) error {
+	steps := d.resource().Steps
+	if !sameFinishedSteps(d.old, steps) {
+		return cannotResume(append(c.replace, "its steps have changed, other than by mending the unfinished ones")...)
+	}
+	if c.replace != nil {
+		return cannotResume(c.replace...)
+	}
+	resumed := *d.old
+	resumed.Inputs = d.inputs
+	return checkSettings(d.old, steps, c.update != nil, p.view.scope(d.group.node, d.key, resumed.Self()))
 }

@@ -53,7 +53,7 @@ func (o *operation) dropRecord() {
 		return
 	}
 	o.record.Tainted = true
-	o.record.Done, o.record.Revision = 0, "" // so that it is not resumed
+	forgetProgress(&o.record)
 	o.ledger.put(o.record)
 	o.ledger.releaseHostKeys(o.record.ID)
 }

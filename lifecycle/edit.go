@@ -20,7 +20,7 @@ var ErrNotFound = errors.New("not in the state")
 func (g Graph) Taint(ctx context.Context, address string) error {
 	return g.edit(ctx, address, func(r *state.Record) error {
 		r.Tainted = true
-		r.Done, r.Revision = 0, "" // so that it is not resumed
+		forgetProgress(r)
 		r.Pending.Doubted = 0
 		return nil
 	})
@@ -43,8 +43,13 @@ func (g Graph) Untaint(ctx context.Context, address string) error {
 
 func clearTaint(r *state.Record) {
 	r.Tainted = false
-	r.Done, r.Revision = 0, ""
+	forgetProgress(r)
 	r.Pending.Doubted = 0
+}
+
+// forgetProgress leaves an object nothing to be resumed from.
+func forgetProgress(r *state.Record) {
+	r.Done, r.Revision, r.Settings = 0, "", nil
 }
 
 func (g Graph) edit(ctx context.Context, address string, change func(*state.Record) error) error {

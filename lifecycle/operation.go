@@ -47,6 +47,7 @@ func (o *operation) runSteps(s selection) error {
 	var digests []string
 	if o.record.Tainted {
 		digests = revisions(o.record.ID, r.Steps)
+		list.takeSettings = func(number int, settings Values) { noteSettings(&o.record, number, settings, o.secrets) }
 	}
 	takeProgress := func() {
 		o.record.Values = merge(o.record.Values, list.captured)

@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/purvey/purvey/lifecycle/internal/fields"
+	"github.com/purvey/purvey/lifecycle/internal/mask"
 	"github.com/purvey/purvey/lifecycle/state"
 	"github.com/purvey/purvey/provisioner"
 )
@@ -47,6 +49,76 @@ func sameFinishedSteps(r *state.Record, steps []Step) bool {
 		return false
 	}
 	return r.Revision == revisions(r.ID, steps[:r.Done])[r.Done] || r.Revision == format1Revision(r.ID, steps)
+}
+
+// callSettings calls Settings, which must be set.
+func (s *Step) callSettings(scope Scope) (settings Values, err error) {
+	scope, end := scope.checked()
+	defer end()
+	err = catch(func() error {
+		settings = s.Settings(scope)
+		return nil
+	})
+	return settings, err
+}
+
+func settingDigest(salt, name string, v Value) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{salt, name, v.Type, v.Text})))
+}
+
+// noteSettings puts those of a finished step into r. It leaves out secrets,
+// which could be guessed from a digest, and which are rotated without harm.
+func noteSettings(r *state.Record, number int, settings Values, secrets *mask.Set) {
+	var digests []string
+	for name, v := range withSecretsMarked(settings, secrets) {
+		if !v.Secret {
+			digests = append(digests, settingDigest(r.ID, name, v))
+		}
+	}
+	slices.Sort(digests)
+	all := map[int][]string{}
+	maps.Copy(all, r.Settings)
+	all[number] = digests
+	if digests == nil {
+		delete(all, number)
+	}
+	r.Settings = all
+}
+
+// checkSettings refuses to resume r if a finished step would now be made from
+// other values, and is not going to run again. A step with a value that is
+// unknown is left to the apply.
+func checkSettings(r *state.Record, steps []Step, updating bool, scope Scope) error {
+	for i := range min(r.Done, len(steps)) {
+		step, stored := &steps[i], r.Settings[i+1]
+		if stored == nil || step.Settings == nil || updating && step.When.overlaps(OnUpdate) {
+			continue
+		}
+		settings, err := step.callSettings(scope)
+		if err != nil {
+			return &StepError{Number: i + 1, Name: step.name(), Err: err}
+		}
+		if !mayMatch(stored, r.ID, settings) {
+			return cannotResume(fmt.Sprintf("step %d (%s) ran with other values", i+1, step.name()))
+		}
+	}
+	return nil
+}
+
+// mayMatch reports whether each of digests may be that of one of settings.
+func mayMatch(digests []string, salt string, settings Values) bool {
+	present := map[string]bool{}
+	for name, v := range settings {
+		if v.Unknown {
+			return true
+		}
+		present[settingDigest(salt, name, v)] = true
+	}
+	return !slices.ContainsFunc(digests, func(digest string) bool { return !present[digest] })
+}
+
+func cannotResume(reasons ...string) error {
+	return fmt.Errorf("cannot resume: %s; replace it instead", strings.Join(reasons, ", "))
 }
 
 // doubtFormat1 notes where the steps of an object of format 1 stopped.

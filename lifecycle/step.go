@@ -144,13 +144,20 @@ type Step struct {
 
 	// Prepare, unless nil, fills in what is known only when the step's turn
 	// comes. It is given a copy of the step, and may set any field but When,
-	// Always, IfChanged and Revision. Its error stops the list, even under Continue.
+	// Always, IfChanged, Revision and Settings. Its error stops the list, even
+	// under Continue.
 	Prepare func(s Scope, step *Step) error
 
 	// Revision stands for what cannot be compared from one run to the next:
 	// the code of Prepare or of a [provisioner.Func]. A resource is not resumed
 	// once that of a finished step has changed.
 	Revision string
+
+	// Settings, unless nil, returns the values from which Prepare makes the step.
+	// A resource is not resumed once one of a finished step's has changed, unless
+	// it is a secret or the step runs again as an update step. It is called after
+	// a create step, and for a resume in both the plan and the apply.
+	Settings func(Scope) Values
 }
 
 // name is what the step is shown as.
@@ -241,7 +248,7 @@ func (s *Step) prepared(scope Scope) (Step, error) {
 		return step, err
 	}
 	for _, name := range fields.Differing(s, &step) {
-		if slices.Contains([]string{"When", "Always", "IfChanged", "Revision"}, name) {
+		if slices.Contains([]string{"When", "Always", "IfChanged", "Revision", "Settings"}, name) {
 			return step, fmt.Errorf("its Prepare changed %s, which must be known beforehand: set it in the step itself", name)
 		}
 	}

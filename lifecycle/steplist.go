@@ -47,6 +47,9 @@ type stepList struct {
 	// checkStep, unless nil, judges a step that Prepare has filled in.
 	checkStep func(*Step) error
 
+	// takeSettings, unless nil, is given those of each create step that has had its turn.
+	takeSettings func(number int, settings Values)
+
 	// save, unless nil, stores how far the list has come. Only if wait is set
 	// must that survive a crash when it returns.
 	save func(wait bool) error
@@ -122,6 +125,11 @@ func (l *stepList) runStep(ctx context.Context, index int) error {
 	if result.Status == Failed {
 		return &StepError{Number: number, Name: result.Name, Err: result.Err}
 	}
+	if result.Attempts > 0 {
+		if err := l.passOnSettings(index); err != nil {
+			return &StepError{Number: number, Name: result.Name, Err: err}
+		}
+	}
 	l.done = max(l.done, number)
 	if l.inDoubt(index) {
 		l.pending.Doubted = 0
@@ -132,6 +140,18 @@ func (l *stepList) runStep(ctx context.Context, index int) error {
 		return fmt.Errorf("after step %d: %w", number, err)
 	}
 	return nil
+}
+
+func (l *stepList) passOnSettings(index int) error {
+	step := &l.steps[index]
+	if l.takeSettings == nil || step.Settings == nil || !step.When.overlaps(OnCreate) {
+		return nil
+	}
+	settings, err := step.callSettings(l.scope)
+	if err == nil {
+		l.takeSettings(index+1, settings)
+	}
+	return err
 }
 
 // inDoubt reports whether the step at index is the one that

@@ -23,6 +23,11 @@ func (o *operation) keep() error {
 	o.result.Values = o.self()
 
 	updating := r.updatable() && (o.mustUpdate || changedNames(o.old.Inputs, o.given) != nil)
+	if o.action == Resume {
+		if err := checkSettings(o.old, r.Steps, updating, o.scope(o.now)); err != nil {
+			return err
+		}
+	}
 	if updating {
 		if err := o.callUpdate(); err != nil {
 			return err

@@ -84,6 +84,10 @@ type Record struct {
 	Done     int    `json:"done,omitempty"`
 	Revision string `json:"revision,omitempty"`
 
+	// Settings has salted digests of the values that those steps were made from,
+	// by the step's number. None is of a secret.
+	Settings map[int][]string `json:"settings,omitempty"`
+
 	// Unfinished means that an update has begun and not succeeded, or that the
 	// object has not passed its turn in a rollout. The next apply updates it.
 	Unfinished bool `json:"unfinished,omitempty"`
@@ -196,6 +200,10 @@ func (r Record) clone() Record {
 	r.Triggers = maps.Clone(r.Triggers)
 	r.Inputs = maps.Clone(r.Inputs)
 	r.Values = maps.Clone(r.Values)
+	r.Settings = maps.Clone(r.Settings)
+	for number, digests := range r.Settings {
+		r.Settings[number] = slices.Clone(digests)
+	}
 	r.Pending = r.Pending.Clone()
 	r.HostKeys = maps.Clone(r.HostKeys)
 	r.DependsOn = slices.Clone(r.DependsOn)

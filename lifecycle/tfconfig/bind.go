@@ -47,6 +47,9 @@ func (b *binding) resource(r *resource) (lifecycle.Resource, error) {
 	for _, block := range r.steps {
 		step := block.fixed
 		step.Prepare = func(s lifecycle.Scope, step *lifecycle.Step) error { return frameIn(s).prepareStep(block, step) }
+		if block.variableArguments != nil {
+			step.Settings = func(s lifecycle.Scope) lifecycle.Values { return frameIn(s).settings(block) }
+		}
 		out.Steps = append(out.Steps, step)
 	}
 	if r.rollout == nil {

@@ -20,6 +20,9 @@ type local struct {
 	expr  hcl.Expression
 	needs []string // resources, directly or through other locals
 	visit visit
+
+	text   string // of expr, abridged
+	steady bool   // see [Config.isSteady]
 }
 
 type output struct {
@@ -137,7 +140,8 @@ func (r *reader) localsBlock(b *hcl.Block) {
 	attributes, diags := b.Body.JustAttributes()
 	r.addDiagnostics(diags)
 	for _, a := range inOrder(attributes) {
-		declare(r.problems, r.locals, a.NameRange, "local", a.Name, &local{expr: a.Expr})
+		text := abridged(string(a.Expr.Range().SliceBytes(r.src)))
+		declare(r.problems, r.locals, a.NameRange, "local", a.Name, &local{expr: a.Expr, text: text})
 	}
 }
 

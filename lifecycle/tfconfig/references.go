@@ -87,6 +87,7 @@ func (c *Config) resolveLocal(p *problems, name string) []string {
 		r := resolver{Config: c, problems: p}
 		r.expression(l.expr, place{})
 		l.needs = r.found()
+		l.steady = c.isSteady(l.expr)
 		l.visit = visited
 	case visited:
 	}

@@ -22,6 +22,10 @@ type step struct {
 	where      hcl.Range
 	arguments  hcl.Attributes // those that are evaluated
 	connection hcl.Attributes // the resource's, overlaid with its own; nil if neither has one
+
+	// variableArguments decide what it does, and hold a reference, so that its
+	// revision does not stand for them.
+	variableArguments []*hcl.Attribute
 }
 
 var keywordArguments = []string{"when", "on_failure"}
@@ -108,6 +112,7 @@ func (r *reader) step(b *hcl.Block, sharedConnection hcl.Attributes) *step {
 		delete(s.arguments, name)
 	}
 	s.fixed.Revision = s.revision(r.src)
+	s.variableArguments = variableArguments(s.arguments, r.types.provisioners[kind])
 	return s
 }
 

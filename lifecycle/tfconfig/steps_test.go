@@ -287,7 +287,7 @@ func TestEveryProvisionerArgumentReachesItsField(t *testing.T) {
 	assert.Empty(t, unset(waits...))
 
 	got := steps[0]
-	assert.Equal(t, []string{"When", "Always", "IfChanged", "Prepare"}, unset(got))
+	assert.Equal(t, []string{"When", "Always", "IfChanged", "Prepare", "Settings"}, unset(got))
 	got.Provisioner, got.Revision = nil, ""
 	assert.Equal(t, lifecycle.Step{
 		Name: "mine", OnFailure: lifecycle.Continue, Timeout: time.Minute, Retries: 2, RetryDelay: 3 * time.Second,

@@ -163,3 +163,62 @@ func TestUpdateThatKeepsTheInputSparesWhatFollowsTheOutput(t *testing.T) {
 	assert.Equal(t, []string{"updated"}, p.journal())
 	assert.ElementsMatch(t, []string{"update a", "replace b", "replace c"}, p.changes("v=2"))
 }
+
+// halfDone returns a project whose first step is finished and whose second has failed.
+func halfDone(t *testing.T, lines ...string) *project {
+	need.Tool(t, "/bin/sh")
+	p := newProject(t, token+`variable "v" { default = "1" }
+		variable "other" { default = "first" }
+		locals {
+			install = "echo ${var.v}"
+			stamped = "echo ${var.v} ${uuid()} ${timestamp()} ${var.token}"
+			both    = { v = var.v, other = var.other }
+		}
+		`+data("release", "input = var.v")+
+		data("a", append(lines, "for_each = { only = var.v }", says(`"test -e fixed # ${var.v} ${var.other}"`))...),
+		"t", "echo ${v}")
+	_, err := p.try()
+	require.ErrorContains(t, err, "step 2")
+	p.write("fixed", "")
+	return p
+}
+
+var resume = lifecycle.Options{Resume: true}
+
+func TestResumeIsRefusedOnlyIfAValueOfAFinishedStepHasChanged(t *testing.T) {
+	for _, command := range []string{
+		"local.install", "local.stamped", `"echo ${var.v}"`, `"echo ${var.v} ${var.token}"`, `"echo ${each.value}"`,
+		`"echo ${local.both.v} ${self.id}"`, `"echo ${terraform_data.release.output}"`, `templatefile("t", { v = var.v })`,
+	} {
+		t.Run(command, func(t *testing.T) {
+			p := halfDone(t, says(command))
+			_, err := p.tryWith(resume, "v=2")
+			require.ErrorContains(t, err, "cannot resume: step 1 (local-exec) ran with other values")
+
+			p.write("t", "echo edited ${v}")
+			report, err := p.tryWith(resume, "other=second", "token=rotated")
+			require.NoError(t, err)
+			assert.Contains(t, report.Plan.String(), "1 to resume")
+		})
+	}
+}
+
+func TestResumeIsRefusedIfALocalOfAFinishedStepIsEdited(t *testing.T) {
+	for _, command := range []string{"local.install", "local.stamped"} {
+		p := halfDone(t, says(command))
+		p.write("main.tf", strings.ReplaceAll(text(t, filepath.Join(p.dir, "main.tf")), `"echo `, `"printf `))
+		_, err := p.tryWith(resume)
+		assert.ErrorContains(t, err, "cannot resume", command)
+	}
+}
+
+func TestResumeAcceptsANewCredentialAndAStepThatRunsAgain(t *testing.T) {
+	p := halfDone(t, block("connection", "password = var.other"), says(`"echo ${var.other}"`))
+	_, err := p.tryWith(resume, "other=second")
+	require.NoError(t, err)
+
+	p = halfDone(t, "input = var.v", record("${var.v}", "when = [create, update]"))
+	_, err = p.tryWith(resume, "v=2")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"1", "2"}, p.journal())
+}

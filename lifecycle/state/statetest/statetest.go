@@ -43,6 +43,7 @@ func Sample() []state.Record {
 			Triggers: state.Values{"hash": {Text: "\xff\x00\xfe"}},
 			Inputs:   state.Values{"list": {Text: `["a"]`, Type: "list", Note: "note"}, "empty": {}},
 			Values:   state.Values{"token": {Text: "line 1\nline 2", Secret: true}},
+			Settings: map[int][]string{1: {"c3", "d4"}},
 			Pending:  state.Pending{Begun: []string{"a:1"}, Owed: map[string][]string{"files": {"b:2"}}, Doubted: 3},
 			HostKeys: map[string]string{"192.0.2.7:22": "ssh-ed25519 AAAA"},
 			Definition: state.Definition{
@@ -115,6 +116,8 @@ func sharesNoMemory(t *testing.T, s state.Store) {
 		clear(r.Triggers)
 		clear(r.Inputs)
 		clear(r.Values)
+		clear(r.Settings[1])
+		clear(r.Settings)
 		clear(r.HostKeys)
 		clear(r.DependsOn)
 		clear(r.DestroySteps)
