@@ -64,6 +64,7 @@ var inlineCases = map[string]inlineCase{
 	"comment with a \\":  {[]string{`echo '#' \`, "a", `false # in C:\`, "echo late"}, "# a\n", 3, 1},
 	"background":         {[]string{"echo a &", "wait", "echo b;"}, "a\nb\n", 0, 0},
 	"redirected":         {[]string{"exec 2>/dev/null 9>/dev/null", "echo a >&9", "false"}, "", 3, 1},
+	"our descriptor":     {[]string{"exec 7>/dev/null 6>/dev/null", "echo a >&7", "false"}, "", 3, 1},
 	"exit trap":          {[]string{"trap 'echo bye' EXIT", "false", "echo late"}, "bye\n", 2, 1},
 	"CRLF":               {[]string{"echo a\r\necho b\r\n", "echo c\r"}, "a\nb\nc\n", 0, 0},
 
@@ -85,6 +86,7 @@ var inlineCases = map[string]inlineCase{
 	"set -e again":          {[]string{"set +o errexit", "false", "set -eu", "false && true", "echo late"}, "", 4, 1},
 	"set +e at the end":     {[]string{"set +eu", "false", "(exit 3)"}, "", 3, 3},
 	"set +e not run":        {[]string{"if false; then set +e; fi", "(set +e); set -- +e; echo set +e", "false", "echo late"}, "set +e\n", 3, 1},
+	"set -e out of sight":   {[]string{"set +e", "eval 'set -e'", "false && true", "echo late"}, "", 3, 1},
 	"set +e in a function":  {[]string{"f() { set +e; }", "f", "false", "echo a"}, "a\n", 0, 0},
 
 	"nothing":     {[]string{}, "", 0, 0},
@@ -109,6 +111,15 @@ func TestInlineSharesOneShellAndStopsAtTheFirstFailure(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestInlineKeepsTheLockThatASourcedFileTakes(t *testing.T) {
+	h := testhost.Shared(t)
+	dir := h.TempDir(t)
+	h.Root(t, "echo 'exec 9>lock; flock 9' >"+dir+"/lib.sh")
+	o := provision(t, testconn.Open(t, h.Config()), inline("cd "+dir, ". ./lib.sh", "flock -n lock echo free || echo held"))
+	require.NoError(t, o.err)
+	assert.Equal(t, "held\n", o.stdout)
 }
 
 func TestInlineStopsUnderOtherShellsToo(t *testing.T) {

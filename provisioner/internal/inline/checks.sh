@@ -17,6 +17,8 @@ purvey_enter() {
 # purvey_failed ENTRY succeeds if the entry that has just ended stops the list.
 purvey_failed() {
 	purvey_status=$?
+	# "set +e" may have been undone out of our sight, as by eval or "local -".
+	case $- in *e*) purvey_lenient='' ;; esac
 	case $purvey_accepted in *" $purvey_status "*) return 1 ;; esac
 	if [ "$1" = last ]; then return 0; fi
 	[ -z "$purvey_lenient" ] && [ "$purvey_guarded" != "$1" ]

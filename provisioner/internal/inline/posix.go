@@ -100,14 +100,17 @@ func between(before, next shellUnit) string {
 
 var descriptorUse = regexp.MustCompile(`([3-9])[<>]|[<>]&([3-9])`)
 
+// spareDescriptor returns one that text does not use. What a sourced file uses
+// cannot be seen, so those that scripts favour, such as flock's 9, come last.
 func spareDescriptor(text string) int {
 	used := map[string]bool{}
 	for _, m := range descriptorUse.FindAllStringSubmatch(text, -1) {
 		used[m[1]+m[2]] = true
 	}
-	fd := 9
-	for fd > 3 && used[strconv.Itoa(fd)] {
-		fd--
+	for _, fd := range []int{7, 6, 8, 5, 4, 9} {
+		if !used[strconv.Itoa(fd)] {
+			return fd
+		}
 	}
-	return fd
+	return 3
 }
