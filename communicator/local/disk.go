@@ -15,7 +15,7 @@ type disk struct{}
 
 func (disk) Stat(name string) (fs.FileInfo, error)     { return os.Stat(name) }
 func (disk) Lstat(name string) (fs.FileInfo, error)    { return os.Lstat(name) }
-func (disk) Mkdir(name string) error                   { return os.Mkdir(name, 0o700) }
+func (disk) Mkdir(name string, perm fs.FileMode) error { return os.Mkdir(name, perm) }
 func (disk) MkdirAll(name string) error                { return os.MkdirAll(name, 0o755) }
 func (disk) Rename(from, to string) error              { return os.Rename(from, to) }
 func (disk) Remove(name string) error                  { return os.Remove(name) }

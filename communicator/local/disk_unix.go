@@ -23,9 +23,11 @@ func (disk) Owner(info fs.FileInfo) string {
 	return ""
 }
 
-func (disk) Shared(info fs.FileInfo) bool {
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	return ok && stat.Nlink > 1
+func (disk) SharedID(info fs.FileInfo) string {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Nlink > 1 {
+		return fmt.Sprintf("%d.%d", stat.Dev, stat.Ino)
+	}
+	return ""
 }
 
 func (disk) NumericOwner(owner string) (string, error) {

@@ -5,8 +5,8 @@ import (
 	"io/fs"
 )
 
-// Shared need not tell, as every old file is written over here.
-func (disk) Shared(fs.FileInfo) bool { return false }
+// SharedID cannot tell, so every old file is written over here.
+func (disk) SharedID(fs.FileInfo) string { return "" }
 
 func (d disk) NumericOwner(owner string) (string, error) {
 	if owner != "" {

@@ -74,10 +74,13 @@ func (d rootedDisk) relative(name string) string {
 }
 
 func (d rootedDisk) TempDir() string             { return d.root.Name() }
-func (d rootedDisk) Mkdir(name string) error     { return d.root.Mkdir(d.relative(name), 0o700) }
 func (d rootedDisk) MkdirAll(name string) error  { return d.root.MkdirAll(d.relative(name), 0o700) }
 func (d rootedDisk) Remove(name string) error    { return d.root.Remove(d.relative(name)) }
 func (d rootedDisk) RemoveAll(name string) error { return d.root.RemoveAll(d.relative(name)) }
+
+func (d rootedDisk) Mkdir(name string, perm fs.FileMode) error {
+	return d.root.Mkdir(d.relative(name), perm)
+}
 
 func (d rootedDisk) Rename(from, to string) error {
 	return d.root.Rename(d.relative(from), d.relative(to))

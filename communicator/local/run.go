@@ -22,9 +22,13 @@ const escapeLimit = time.Second
 
 func run(ctx context.Context, cmd communicator.Cmd) error {
 	cmd.Dir = textfile.Expand(cmd.Dir)
-	// os/exec would blame a missing directory on the program.
-	if _, err := os.Stat(cmp.Or(cmd.Dir, ".")); err != nil {
+	// os/exec would blame these on the program.
+	info, err := os.Stat(cmp.Or(cmd.Dir, "."))
+	if err != nil {
 		return fmt.Errorf("working directory: %w", err)
+	}
+	if !info.IsDir() {
+		return fmt.Errorf("working directory: %s is not a directory", cmd.Dir)
 	}
 	c, cleanup, err := command(cmd)
 	if err != nil {

@@ -76,18 +76,6 @@ type sftpFS struct{ *sftp.Client }
 
 func (s sftpFS) Readlink(name string) (string, error) { return s.ReadLink(name) }
 
-func (s sftpFS) Mkdir(name string) error {
-	if err := s.Client.Mkdir(name); err != nil {
-		return err
-	}
-	// The setgid bit passes on whichever group the directory was given. The BSDs
-	// do that anyway, and may refuse the bit.
-	if s.Chmod(name, 0o700|fs.ModeSetgid) == nil {
-		return nil
-	}
-	return s.Chmod(name, 0o700)
-}
-
 func (s sftpFS) OpenFile(name string, flag int) (io.ReadWriteCloser, error) {
 	f, err := s.Client.OpenFile(name, flag)
 	if err != nil {

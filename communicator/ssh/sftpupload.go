@@ -45,7 +45,7 @@ func (s sftpHost) IsRoot() bool  { return s.user == "root" }
 
 // SFTP shows neither a file's other names nor its attributes, so every old file is written over.
 
-func (sftpHost) Shared(fs.FileInfo) bool                 { return false }
+func (sftpHost) SharedID(fs.FileInfo) string             { return "" }
 func (sftpHost) CopyAttributes(string, string) error     { return errors.ErrUnsupported }
 func (sftpHost) Label(context.Context, string, []string) {}
 
@@ -55,6 +55,27 @@ func (sftpHost) NumericOwner(owner string) (string, error) {
 	}
 	_, _, err := parseOwner(owner)
 	return owner, err
+}
+
+// Mkdir changes the mode only where the server has ignored perm, since that
+// drops the setgid bit for a user who is not in the directory's group.
+func (s sftpHost) Mkdir(name string, perm fs.FileMode) error {
+	if err := s.wire.mkdir(name, perm); err != nil {
+		return err
+	}
+	info, err := s.Stat(name)
+	if err != nil {
+		return err
+	}
+	if info.Mode().Perm()&^perm == 0 {
+		return nil
+	}
+	// The setgid bit passes on whichever group the directory was given. The BSDs
+	// do that anyway, and may refuse the bit.
+	if s.Chmod(name, perm|fs.ModeSetgid) == nil {
+		return nil
+	}
+	return s.Chmod(name, perm)
 }
 
 func (s sftpHost) Children(name string) ([]transfer.Child, error) {

@@ -17,11 +17,12 @@ import (
 // copyData is the extension by which OpenSSH 9.0 and later copy within the host.
 const copyData = "copy-data"
 
-// The parts of SFTP version 3 that a copy needs.
+// The parts of SFTP version 3 that our own requests need.
 const (
 	sftpOpen     = 3
 	sftpClose    = 4
 	sftpFsetstat = 10
+	sftpMkdir    = 14
 	sftpStatus   = 101
 	sftpHandle   = 102
 	sftpExtended = 200
@@ -29,6 +30,7 @@ const (
 	sftpForReading = 1
 	sftpForWriting = 2
 	sftpHasSize    = 1
+	sftpHasMode    = 4
 
 	sftpHeader   = 9       // length, type and request id
 	firstOwnID   = 1 << 31 // pkg/sftp counts up from 1
@@ -36,7 +38,7 @@ const (
 )
 
 // sftpWire is the stream of an SFTP session. It slips requests of our own
-// between those of pkg/sftp, which cannot send a copy.
+// between those of pkg/sftp, which can send neither a copy nor a new directory's mode.
 type sftpWire struct {
 	requests io.WriteCloser
 	turn     sync.Mutex // held while a packet is being written
@@ -162,7 +164,18 @@ func (p sftpPacket) err() error {
 	case uint32(sftp.ErrSSHFxPermissionDenied):
 		return fs.ErrPermission
 	}
-	return fmt.Errorf("the host failed to copy (SFTP status %d): the disk may be full", status.Code)
+	return fmt.Errorf("the host failed to write (SFTP status %d): the disk may be full or read-only", status.Code)
+}
+
+func (w *sftpWire) mkdir(name string, perm fs.FileMode) error {
+	replies, err := w.ask(sftpPacket{sftpMkdir, gossh.Marshal(struct {
+		Name             string
+		Attributes, Mode uint32
+	}{name, sftpHasMode, uint32(perm)})})
+	if err != nil {
+		return err
+	}
+	return replies[0].err()
 }
 
 // open returns a handle, as the protocol spells it.

@@ -22,12 +22,34 @@ func (s *script) runGroups(g groups) {
 }
 
 // stage writes what creates the stages, and removes them however the script ends.
-func (s *script) stage(stages []string) {
+func (s *script) stage(plan *transfer.Plan) {
 	s.line("pv_discard() { cd /")
-	s.batches("rm -rf", stages, "")
+	s.batches("rm -rf", plan.Stages, "")
 	s.line("}; pv_guard")
-	s.batches("pv_stage", stages, "")
+	s.batches("pv_stage", plan.Stages, "")
+	s.makeSetgidDirs(plan.Items)
 	s.line("umask 077")
+}
+
+// makeSetgidDirs creates them with their permissions, each before what it holds.
+func (s *script) makeSetgidDirs(items []transfer.Item) {
+	var alike []string
+	var perm fs.FileMode
+	flush := func() {
+		s.batches(fmt.Sprintf("umask %03o; pv_mkdirs", fs.ModePerm&^perm), alike, "")
+		alike = nil
+	}
+	for _, item := range items {
+		if !item.IsNewSetgidDir() {
+			continue
+		}
+		if item.StagedPerm() != perm {
+			flush()
+			perm = item.StagedPerm()
+		}
+		alike = append(alike, item.Staged)
+	}
+	flush()
 }
 
 // commit writes what carries out plan once its files are staged. Those in
@@ -56,8 +78,9 @@ func (u *upload) commit(s *script, plan *transfer.Plan, staged map[string]fs.Fil
 	s.apply(plan.Before, staged)
 
 	s.line("pv_commit")
+	s.remove(plan.Obstacles)
 	for _, item := range plan.Items {
-		if item.Displaces {
+		if item.SetsAside() {
 			s.line("pv_set_aside %s %s", quote(item.Path), quote(item.Aside()))
 		}
 	}
@@ -126,13 +149,16 @@ func octalMode(set transfer.Setting) string {
 }
 
 func (s *script) overwrite(item transfer.Item) {
-	before, after := item.InPlace()
+	before, after, undo := item.InPlace()
 	mayRename := ""
 	if item.Action == transfer.Replace {
 		mayRename = "yes"
 	}
 	s.WriteString("pv_overwrite")
-	for _, argument := range []string{item.Staged, item.Path, item.Aside(), before.Owner, octalMode(before), octalMode(after), mayRename} {
+	for _, argument := range []string{
+		item.Staged, item.Path, item.Aside(), mayRename,
+		before.Owner, octalMode(before), octalMode(after), undo.Owner, octalMode(undo),
+	} {
 		s.WriteString(" " + quote(argument))
 	}
 	s.WriteByte('\n')
@@ -148,6 +174,7 @@ func (s *script) remove(surplus []transfer.Leftover) {
 			files = append(files, leftover.Path)
 		}
 	}
-	s.batches("rm -f", files, "|| exit")
-	s.batches("rmdir", dirs, "|| exit")
+	s.batches("pv_make_writable", dirs, "")
+	s.batches("pv_delete rm -f", files, "")
+	s.batches("pv_delete rmdir", dirs, "")
 }

@@ -36,6 +36,9 @@ pv_find_limit() {
 pv_chmod_within() {
 	mode=$(($1 / 100))$(($1 / 10 % 10 & group_limit))$(($1 % 10 & other_limit))
 	shift
+	# chmod would drop the setgid bit for a user who is not in the group. Such
+	# directories are made with their mode, and all in one call are alike.
+	if [ -g "$1" ] && [ "$(pv_stat %a %Mp%Lp "$1")" = "$mode" ]; then return; fi
 	pv_chmod "$mode" "$@"
 }
 
@@ -110,6 +113,20 @@ pv_create() {
 
 pv_set_aside() { mv -f "$1" "$2" || exit; }
 
+# pv_make_writable lets read-only directories of the user's own be emptied.
+pv_make_writable() {
+	for dir; do [ -w "$dir" ] || chmod u+w "$dir" 2>/dev/null; done
+}
+
+# pv_delete runs its arguments, a command that removes files.
+pv_delete() {
+	why=$("$@" 2>&1) && return
+	why=${why%%
+*}
+	case $why in *'Permission denied'*) pv_fail "$why (to remove it, give the upload Sudo)" 77 ;; esac
+	pv_fail "$why"
+}
+
 # pv_label gives new entries of the directory $1 the labels of their paths, if $1
 # has its own. Under a label that someone has chosen, they keep what they inherit.
 pv_label() {
@@ -164,29 +181,38 @@ pv_pour() {
 	[ $# = 2 ] && [ "$1" = "$2" ]
 }
 
-# pv_overwrite writes the staged file $1, unless that has been moved, over $2.
-# It keeps the old bytes in $3, and puts them back if the disk fills. Unless they
-# are empty, $4 is the owner and $5 the mode to give first, and $6 the mode to
-# give last. If $7 is not empty, a running program may be renamed instead.
+# pv_overwrite writes a staged file, unless that has been moved, over the old one.
+# It keeps the old bytes in $copy, and puts them back if the disk fills. The
+# owners and modes are given unless they are empty.
 pv_overwrite() {
-	[ -e "$1" ] || return 0
-	if [ -f "$2" ]; then pv_lock; fi
-	if [ -f "$2" ] && [ -r "$2" ] && ! why=$({ cat <"$2" >"$3"; } 2>&1); then
-		pv_fail "$2: cannot keep a copy of the old file: $why"
+	staged=$1 target=$2 copy=$3 may_rename=$4
+	new_owner=$5 first_mode=$6 new_mode=$7 old_owner=$8 old_mode=$9
+	[ -e "$staged" ] || return 0
+	if [ -f "$target" ]; then pv_lock; fi
+	if [ -f "$target" ] && [ -r "$target" ] && ! why=$({ cat <"$target" >"$copy"; } 2>&1); then
+		pv_fail "$target: cannot keep a copy of the old file: $why"
 	fi
-	if [ -n "$4" ]; then pv_chown "$4" "$2"; fi
-	if [ -n "$5" ]; then pv_chmod "$5" "$2"; fi
-	pv_find_capabilities "$2"
-	failure=''
-	if ! pv_pour "$1" "$2"; then
-		failure="$2: cannot write: $why"
-		if [ -n "$7" ] && pv_rename_if_running "$1" "$2"; then return; fi
-		if [ -e "$3" ]; then pv_pour "$3" "$2"; fi
+	pv_set_access "$target" "$new_owner" "$first_mode"
+	pv_find_capabilities "$target"
+	if pv_pour "$staged" "$target"; then
+		pv_set_access "$target" '' "$new_mode"
+		pv_give_capabilities "$target"
+		rm -f "$staged" "$copy"
+		return
 	fi
-	pv_give_capabilities "$2"
-	if [ -n "$6" ]; then pv_chmod "$6" "$2"; fi
-	if [ -n "$failure" ]; then pv_fail "$failure"; fi
-	rm -f "$1" "$3"
+	failure="$target: cannot write: $why"
+	if [ -n "$may_rename" ] && pv_rename_if_running "$staged" "$target"; then return; fi
+	if [ -e "$copy" ]; then pv_pour "$copy" "$target"; fi
+	printf '%s\n' "$failure" >&2
+	pv_set_access "$target" "$old_owner" "$old_mode"
+	pv_give_capabilities "$target"
+	exit 1
+}
+
+# pv_set_access gives the file $1 the owner $2 and the mode $3, unless they are empty.
+pv_set_access() {
+	if [ -n "$2" ]; then pv_chown "$2" "$1"; fi
+	if [ -n "$3" ]; then pv_chmod "$3" "$1"; fi
 }
 
 # pv_rename_if_running renames $1 to $2, if $2 cannot be opened for writing and

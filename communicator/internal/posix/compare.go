@@ -118,11 +118,11 @@ func (u *upload) parseComparison(out string, found []transfer.Found, detailed []
 	}
 	user, groups := lines[0], strings.Fields(lines[1])
 	for n, i := range detailed {
-		details := strings.SplitN(lines[2+n], ":", 5)
-		if len(details) != 5 {
+		details := strings.SplitN(lines[2+n], ":", 6)
+		if len(details) != 6 {
 			return nil, errListing
 		}
-		uid, gid, links, names := details[0], details[1], details[2], details[4]
+		uid, gid, links, identity, names := details[0], details[1], details[2], details[4], details[5]
 		_, uidErr := strconv.ParseUint(uid, 10, 32)
 		_, gidErr := strconv.ParseUint(gid, 10, 32)
 		mode, modeErr := strconv.ParseUint(details[3], 8, 32)
@@ -134,7 +134,9 @@ func (u *upload) parseComparison(out string, found []transfer.Found, detailed []
 		f.Owned = transfer.HasOwner(u.Source.Owner, f.Owner, names)
 		if f.Kind == transfer.File {
 			f.Mode = transfer.FileMode(uint32(mode))
-			f.Shared = links != "1"
+			if links != "1" {
+				f.SharedID = identity
+			}
 			f.Foreign = user != "0" && (uid != user || !slices.Contains(groups, gid))
 		}
 	}

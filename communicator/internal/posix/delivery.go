@@ -126,7 +126,7 @@ func (d *delivery) tellStages(l *lane, w io.Writer) error {
 	}
 	l.staged = true
 	s := new(script)
-	s.stage(d.plan.Stages)
+	s.stage(d.plan)
 	return l.writeScript(w, s.String())
 }
 

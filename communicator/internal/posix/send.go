@@ -91,7 +91,7 @@ func (u *upload) deliverInline(ctx context.Context, plan *transfer.Plan, files [
 		_, err := u.main.ask(ctx, s.String())
 		return err
 	}
-	s.stage(plan.Stages)
+	s.stage(plan)
 	s.makeDirs(files)
 	for _, item := range files {
 		if err := u.defineData(ctx, s, item); err != nil {

@@ -17,7 +17,7 @@ const namesPerLook = 200
 var (
 	errListing = errors.New("the host's listing of the destination cannot be understood")
 
-	kinds = map[byte]transfer.Kind{'m': transfer.Missing, 'f': transfer.File, 'd': transfer.Dir, 's': transfer.Special, 'l': transfer.Link}
+	kinds = map[byte]transfer.Kind{'m': transfer.Missing, 'f': transfer.File, 'd': transfer.Dir, 'v': transfer.Device, 'p': transfer.Pipe, 'l': transfer.Link}
 )
 
 // look is one call of pv_look: some entries of one directory.

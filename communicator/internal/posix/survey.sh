@@ -65,18 +65,20 @@ pv_find_above() {
 }
 
 # pv_describe sets $record to letters for what is at $1: f(ile), d(irectory),
-# l(ink), s(pecial) or m(issing); and c(losed), r(ead-only) and (set)g(id).
+# l(ink), p(ipe or socket), (de)v(ice) or m(issing); and c(losed), r(ead-only)
+# and (set)g(id).
 pv_describe() {
 	pv_find_above "$1"
 	if [ -L "$1" ]; then record=l
 	elif [ -f "$1" ]; then record=f
 	elif [ -d "$1" ]; then record=d
-	elif [ -e "$1" ]; then record=s
+	elif [ -p "$1" ] || [ -S "$1" ]; then record=p
+	elif [ -e "$1" ]; then record=v
 	else record=m
 	fi
 	[ -w "$above/" ] || record=${record}c
 	case $record in
-	[fs]*) [ -w "$1" ] || record=${record}r ;;
+	[fv]*) [ -w "$1" ] || record=${record}r ;;
 	d*) [ ! -g "$1" ] || record=${record}g ;;
 	*) [ ! -g "$above/" ] || record=${record}g ;;
 	esac
@@ -131,10 +133,10 @@ pv_children() {
 # pv_identify prints a line with the user's number, and one with its groups'.
 pv_identify() { id -u && id -G || exit; }
 
-# pv_details prints a line for each file: uid, gid, links and mode, and after
-# them the names of the user and the group if $1 is "names".
+# pv_details prints a line for each file: uid, gid, links, mode and identity, and
+# after them the names of the user and the group if $1 is "names".
 pv_details() {
-	gnu=%u:%g:%h:%a: bsd=%u:%g:%l:%p:
+	gnu=%u:%g:%h:%a:%d.%i: bsd=%u:%g:%l:%p:%d.%i:
 	if [ "$1" = names ]; then gnu=$gnu%U:%G bsd=$bsd%Su:%Sg; fi
 	shift
 	pv_stat "$gnu" "$bsd" "$@" || exit

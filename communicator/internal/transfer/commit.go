@@ -26,6 +26,9 @@ func (u *upload) commit(ctx context.Context, plan *Plan) error {
 	if err != nil {
 		return err
 	}
+	if err := u.remove(ctx, plan.Obstacles); err != nil {
+		return err
+	}
 	err = each(ctx, plan.Items, func(ctx context.Context, i int, item Item) error {
 		switch {
 		case item.Action == Create:
@@ -90,7 +93,7 @@ func (u *upload) apply(set Setting) error {
 }
 
 func (u *upload) create(item Item) error {
-	if item.Displaces {
+	if item.SetsAside() {
 		if err := u.fsys.Rename(item.Path, item.Aside()); err != nil {
 			return err
 		}
@@ -107,13 +110,10 @@ func (u *upload) create(item Item) error {
 
 // overwrite ignores a cancellation once it has begun, as that would leave a part.
 func (u *upload) overwrite(ctx context.Context, item Item) error {
-	before, after := item.InPlace()
-	if item.Old.Kind == Special {
-		if err := u.apply(before); err != nil {
-			return err
-		}
-		return errors.Join(u.fsys.CopyBytes(item.Path, item.Staged), u.apply(after))
+	if item.Old.Kind == Device {
+		return u.fsys.CopyBytes(item.Path, item.Staged)
 	}
+	before, after, undo := item.InPlace()
 	unlock, err := u.fsys.Lock(ctx, item.Path)
 	if err != nil {
 		return err
@@ -132,6 +132,9 @@ func (u *upload) overwrite(ctx context.Context, item Item) error {
 	}
 	if err != nil && saved {
 		_ = u.fsys.CopyBytes(item.Path, item.Aside()) // the first error is the one to report
+	}
+	if err != nil {
+		after = undo
 	}
 	// The copies go now, or those of a whole tree might not fit.
 	return errors.Join(err, u.apply(after), u.fsys.Remove(item.Staged), u.fsys.Remove(item.Aside()))
@@ -183,11 +186,23 @@ func (u *upload) label(ctx context.Context, items []Item) {
 
 // remove takes the files all at once, and then the directories in their order.
 func (u *upload) remove(ctx context.Context, surplus []Leftover) error {
+	doomed := map[string]bool{}
+	for _, leftover := range surplus {
+		doomed[leftover.Path+"/"] = leftover.IsDir
+	}
 	removeOne := func(leftover Leftover) error {
-		if err := u.fsys.Remove(leftover.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("remove %s: %w", leftover.Path, err)
+		err := u.fsys.Remove(leftover.Path)
+		if dir := parentOf(leftover.Path); errors.Is(err, fs.ErrPermission) && doomed[dir] {
+			_ = u.fsys.Chmod(dir, 0o700) // it is read-only, or else another user's
+			err = u.fsys.Remove(leftover.Path)
 		}
-		return nil
+		switch {
+		case err == nil, errors.Is(err, fs.ErrNotExist):
+			return nil
+		case errors.Is(err, fs.ErrPermission):
+			return u.denied("remove", leftover.Path)
+		}
+		return fmt.Errorf("remove %s: %w", leftover.Path, err)
 	}
 	err := each(ctx, surplus, func(_ context.Context, _ int, leftover Leftover) error {
 		if leftover.IsDir {

@@ -33,9 +33,6 @@ type FS interface {
 
 	// RealPath gives an existing directory the same name however it is reached.
 	RealPath(name string) (string, error)
-	// Mkdir creates a directory that only its owner can enter. What is created
-	// in it gets the group that it would get beside it.
-	Mkdir(name string) error
 	// Chown takes an owner in the form of [communicator.Source.Owner].
 	Chown(name, owner string) error
 	// Owner returns "uid:gid", or "" where files have no such owner.
@@ -46,6 +43,9 @@ type FS interface {
 type Host interface {
 	FS
 
+	// Mkdir creates a directory with no permission beyond perm. What is created
+	// in it gets the group that it would get beside it.
+	Mkdir(name string, perm fs.FileMode) error
 	// Children lists a directory.
 	Children(name string) ([]Child, error)
 	// TempDir is [Planner.TempDir].
@@ -57,8 +57,8 @@ type Host interface {
 	// NumericOwner spells the user and group of an owner as numbers.
 	NumericOwner(owner string) (string, error)
 
-	// Shared reports whether a file is known to have other names.
-	Shared(info fs.FileInfo) bool
+	// SharedID is that of [Found], or empty if other names cannot be seen.
+	SharedID(info fs.FileInfo) string
 	// CopyAttributes gives the file to exactly the ACL, label and extended
 	// attributes of the file from, or fails.
 	CopyAttributes(to, from string) error
@@ -100,7 +100,7 @@ type upload struct {
 	stages     onceEach[struct{}]
 	realDirs   onceEach[string]
 	modeLimits onceEach[fs.FileMode]
-	newModes   sync.Map // the mode with which each new file was staged, by its staged path
+	newModes   sync.Map // the mode with which each new file or setgid directory was staged, by its staged path
 }
 
 func (u *upload) run(ctx context.Context, root string, outcome *Outcome) error {
@@ -163,12 +163,12 @@ func each[T any](ctx context.Context, items []T, do func(ctx context.Context, i 
 // createStage creates a stage once, with the parents that it lacks.
 func (u *upload) createStage(stage string) error {
 	_, err := u.stages.get(stage, func(stage string) (struct{}, error) {
-		err := u.fsys.Mkdir(stage)
+		err := u.fsys.Mkdir(stage, 0o700)
 		if errors.Is(err, fs.ErrNotExist) {
 			parent, _ := Split(stage)
 			err = u.fsys.MkdirAll(parent)
 			if err == nil {
-				err = u.fsys.Mkdir(stage)
+				err = u.fsys.Mkdir(stage, 0o700)
 			}
 		}
 		return struct{}{}, err
@@ -200,7 +200,7 @@ func (u *upload) send(ctx context.Context, plan *Plan) error {
 	}
 	for _, item := range plan.Items {
 		if item.Action != Keep && item.Entry.Mode.IsDir() {
-			if err := errors.Join(ctx.Err(), u.fsys.Mkdir(item.Staged)); err != nil {
+			if err := errors.Join(ctx.Err(), u.stageDir(item)); err != nil {
 				return u.failure("create", item, err)
 			}
 		}
@@ -214,6 +214,21 @@ func (u *upload) send(ctx context.Context, plan *Plan) error {
 		}
 		return nil
 	})
+}
+
+func (u *upload) stageDir(item Item) error {
+	if err := u.fsys.Mkdir(item.Staged, item.StagedPerm()); err != nil {
+		return err
+	}
+	if !item.IsNewSetgidDir() {
+		return nil
+	}
+	info, err := u.fsys.Stat(item.Staged)
+	if err != nil {
+		return err
+	}
+	u.newModes.Store(item.Staged, info.Mode()&^fs.ModeDir)
+	return nil
 }
 
 func (u *upload) stageFile(ctx context.Context, item Item) error {

@@ -24,8 +24,9 @@ const (
 	Missing Kind = iota
 	File
 	Dir
-	Special // a device, pipe or socket
-	Link    // found only by an upload with Delete; any other looks where it leads
+	Device
+	Pipe // or a socket
+	Link // found only by an upload with Delete; any other looks where it leads
 )
 
 // Found is what the host has where one entry of a manifest is to go. Whatever
@@ -45,7 +46,7 @@ type Found struct {
 	Owner    string // "uid:gid", or empty where files have no such owner
 	Foreign  bool   // a new file could not be given that owner
 	ReadOnly bool   // it may not be written as it is
-	Shared   bool   // it has other names
+	SharedID string // the same under each of its names, or empty if it has only one
 	Same     bool   // it already holds the entry's bytes
 }
 
@@ -81,7 +82,8 @@ type Item struct {
 	// Path is where it goes, and Staged where in Stage it is written first.
 	Path, Staged, Stage string
 
-	// Displaces means that Old is in the way, and is first moved into the stage.
+	// Displaces means that Old is in the way. A directory is then among the plan's
+	// Obstacles, and anything else is first moved into the stage.
 	Displaces bool
 
 	owner  string // empty if it stays, or is the writer's
@@ -92,21 +94,40 @@ type Item struct {
 // IsFile reports whether the item has bytes to send.
 func (i Item) IsFile() bool { return i.Action != Keep && !i.Entry.Mode.IsDir() }
 
+// IsNewSetgidDir reports whether the item is a directory that is to inherit that
+// bit. It must be created with its permissions: chmod drops the bit for a user
+// who is not in the directory's group.
+func (i Item) IsNewSetgidDir() bool { return i.isNew() && i.Entry.Mode.IsDir() && i.setgid }
+
+// StagedPerm is what a new directory has until it is in place.
+func (i Item) StagedPerm() fs.FileMode { return i.mode.Perm() | 0o700 }
+
+// SetsAside reports whether Old is first moved to [Item.Aside].
+func (i Item) SetsAside() bool { return i.Displaces && i.Old.Kind != Dir }
+
 // Aside is where in the stage the item's old self is kept until the upload ends.
 func (i Item) Aside() string {
 	_, stageName := Split(i.Stage)
 	return Join(i.Stage, stageName+"-"+shortHash(i.Path))
 }
 
-// InPlace returns what to set before and after the item is written over the old
-// file. So the new bytes are never open to more users than they will be.
-func (i Item) InPlace() (before, after Setting) {
+// InPlace returns what to set before the item is written over the old file, and
+// afterwards if that has succeeded or failed. Meanwhile the file has only the
+// permissions that both its old bytes and its new ones may have.
+func (i Item) InPlace() (before, succeeded, failed Setting) {
 	const runsAsOwner = fs.ModeSetuid | fs.ModeSetgid // writing may clear these
-	before = Setting{Path: i.Path, Owner: i.owner, Mode: i.mode&^runsAsOwner | 0o200}
+	before = Setting{Path: i.Path, Owner: i.owner, Mode: i.mode&i.Old.Mode&^runsAsOwner | 0o200}
 	before.SetMode = i.mode != i.Old.Mode || i.Old.ReadOnly && !i.Old.Foreign
-	after = Setting{Path: i.Path, Mode: i.mode}
-	after.SetMode = before.SetMode && before.Mode != i.mode || i.mode&runsAsOwner != 0 && !i.Old.Foreign
-	return before, after
+	endWith := func(mode fs.FileMode) Setting {
+		differs := before.SetMode && before.Mode != mode
+		mayBeCleared := mode&runsAsOwner != 0 && !i.Old.Foreign
+		return Setting{Path: i.Path, Mode: mode, SetMode: differs || mayBeCleared}
+	}
+	succeeded, failed = endWith(i.mode), endWith(i.Old.Mode)
+	if i.owner != "" {
+		failed.Owner = i.Old.Owner
+	}
+	return before, succeeded, failed
 }
 
 // Setting gives a path an owner, unless that is empty, and then a mode, if SetMode.
@@ -122,15 +143,16 @@ type Setting struct {
 }
 
 // Plan is an upload's work, in this order: create Stages, write Items there,
-// give each Replace its old file's owner and attributes, apply Before, move
-// Items, remove Surplus, apply After from its end, and remove Stages.
+// give each Replace its old file's owner and attributes, apply Before, remove
+// Obstacles, move Items, remove Surplus, apply After from its end, and remove Stages.
 type Plan struct {
 	Stages        []string
 	Items         []Item
 	Before, After []Setting
 
-	// Surplus has what a directory holds before the directory.
-	Surplus []Leftover
+	// These have what a directory holds before the directory. Obstacles are the
+	// directories that stand where files are to go.
+	Obstacles, Surplus []Leftover
 
 	// Changes is as [communicator.Manifest.Report] takes it.
 	Changes communicator.Changes

@@ -28,7 +28,7 @@ type Planner struct {
 // Plan takes what was found for each entry, and the result of
 // [Planner.Leftovers]. Entries past the end of found are missing.
 func (p Planner) Plan(ctx context.Context, found []Found, leftovers []Leftover) (*Plan, error) {
-	b := builder{Planner: p, dirs: map[string]Item{}, placed: map[string]Item{}, stages: map[string]bool{}}
+	b := builder{Planner: p, dirs: map[string]Item{}, placed: map[string]Item{}, linked: map[string]Item{}, stages: map[string]bool{}}
 	for i, entry := range p.Manifest.Entries {
 		var f Found
 		if i < len(found) {
@@ -40,7 +40,9 @@ func (p Planner) Plan(ctx context.Context, found []Found, leftovers []Leftover) 
 	}
 	for _, leftover := range leftovers {
 		b.plan.Changes.Removed = append(b.plan.Changes.Removed, reported(leftover.name, leftover.IsDir))
-		if !leftover.displaced {
+		if leftover.displaced {
+			b.plan.Obstacles = append(b.plan.Obstacles, leftover)
+		} else {
 			b.plan.Surplus = append(b.plan.Surplus, leftover)
 		}
 	}
@@ -52,6 +54,7 @@ type builder struct {
 	plan   Plan
 	dirs   map[string]Item // by the entry's path
 	placed map[string]Item // by the host's path
+	linked map[string]Item // by Found.SharedID
 	stages map[string]bool
 }
 
@@ -64,6 +67,9 @@ func (b *builder) add(ctx context.Context, entry communicator.Entry, f Found) er
 	if !twice {
 		item = Item{Entry: entry, Old: f, Path: f.Path, setgid: f.Setgid || f.Kind != Dir && parent.setgid}
 		if err := b.chooseAction(&item, parent); err != nil {
+			return err
+		}
+		if err := b.checkOtherNames(ctx, item); err != nil {
 			return err
 		}
 		b.chooseOwnerAndMode(&item)
@@ -79,25 +85,41 @@ func (b *builder) add(ctx context.Context, entry communicator.Entry, f Found) er
 		b.dirs[entry.Path] = item
 	case twice:
 		b.Manifest.Advance(entry.Size, 1)
-		return requireEqual(ctx, item, entry)
+		return requireEqual(ctx, item.Entry, entry, "a link leads both to "+item.Path+": remove the link, or set Delete")
 	case item.Action == Keep:
 		b.Manifest.Advance(entry.Size, 1)
 	}
 	return nil
 }
 
-// requireEqual fails unless other, which is to land where item does, has the same bytes.
-func requireEqual(ctx context.Context, item Item, other communicator.Entry) error {
-	itemDigest, err := EntryDigest(ctx, item.Entry)
+// checkOtherNames refuses to give two names of one old file different bytes.
+func (b *builder) checkOtherNames(ctx context.Context, item Item) error {
+	if item.Old.SharedID == "" || item.Displaces {
+		return nil
+	}
+	first, seen := b.linked[item.Old.SharedID]
+	if !seen {
+		b.linked[item.Old.SharedID] = item
+		return nil
+	}
+	if first.Old.Same && item.Old.Same {
+		return nil
+	}
+	return requireEqual(ctx, first.Entry, item.Entry, first.Path+" and "+item.Path+" are hard links to one file: remove one of them")
+}
+
+// requireEqual fails unless two entries have the same bytes. The reason says why they must.
+func requireEqual(ctx context.Context, first, second communicator.Entry, reason string) error {
+	firstDigest, err := EntryDigest(ctx, first)
 	if err != nil {
 		return err
 	}
-	otherDigest, err := EntryDigest(ctx, other)
+	secondDigest, err := EntryDigest(ctx, second)
 	if err != nil {
 		return err
 	}
-	if itemDigest != otherDigest {
-		return fmt.Errorf("%s and %s differ in the source, but a link leads both to %s: remove the link, or set Delete", item.Entry.Path, other.Path, item.Path)
+	if firstDigest != secondDigest {
+		return fmt.Errorf("%s and %s differ in the source, but %s", first.Path, second.Path, reason)
 	}
 	return nil
 }
@@ -105,12 +127,13 @@ func requireEqual(ctx context.Context, item Item, other communicator.Entry) erro
 func (b *builder) chooseAction(item *Item, parent Item) error {
 	old, isDir := item.Old, item.Entry.Mode.IsDir()
 	dir, name := Split(item.Path)
-	inTheWay := old.Kind == Link || old.Kind != Missing && isDir != (old.Kind == Dir)
+	mayDisplace := b.Manifest.Delete && item.Entry.Path != "."
+	inTheWay := isInTheWay(old.Kind, isDir) || old.Kind == Device && mayDisplace
 	switch {
 	case parent.Staged != "":
 		item.Action, item.Stage, item.Staged = Ride, parent.Stage, Join(parent.Staged, name)
 		return nil
-	case inTheWay && (!b.Manifest.Delete || item.Entry.Path == "."):
+	case inTheWay && !mayDisplace:
 		return wrongKind(*item)
 	case inTheWay, old.Kind == Missing:
 		if old.Closed {
@@ -119,14 +142,16 @@ func (b *builder) chooseAction(item *Item, parent Item) error {
 		item.Action, item.Displaces = Create, inTheWay
 	case isDir, old.Same:
 		return nil
-	case old.ReadOnly && (old.Foreign || old.Kind == Special):
+	case old.Kind == Device && (b.Source.Mode != 0 || b.Source.Owner != ""):
+		return fmt.Errorf("%s is a device, whose mode and owner an upload does not change: remove any link that leads there, or leave out Mode and Owner", item.Path)
+	case old.ReadOnly && (old.Foreign || old.Kind == Device):
 		return b.denied("replace", item.Path)
-	case old.Closed && b.TempDir == "", old.Kind == Special && b.TempDir == "":
+	case old.Closed && b.TempDir == "", old.Kind == Device && b.TempDir == "":
 		return fmt.Errorf("%s cannot be replaced whole, as no copy can be staged beside it: %w", item.Path, fs.ErrPermission)
-	case old.Closed, old.Kind == Special:
+	case old.Closed, old.Kind == Device:
 		item.Action = Overwrite
 		dir, name = b.TempDir, b.Stage+strconv.Itoa(len(b.plan.Items))
-	case old.Foreign, old.Shared:
+	case old.Foreign, old.SharedID != "":
 		item.Action = Overwrite
 	default:
 		item.Action = Replace
@@ -136,8 +161,22 @@ func (b *builder) chooseAction(item *Item, parent Item) error {
 	return nil
 }
 
+// isInTheWay reports whether what is of that kind cannot be a file or, if isDir,
+// a directory. Writing into a pipe would wait for ever for a reader.
+func isInTheWay(kind Kind, isDir bool) bool {
+	if kind == Missing {
+		return false
+	}
+	if isDir {
+		return kind != Dir
+	}
+	return kind != File && kind != Device
+}
+
 func wrongKind(item Item) error {
 	switch {
+	case item.Old.Kind == Pipe:
+		return fmt.Errorf("%s is a pipe or a socket: remove it, or feed it from a command's Stdin", item.Path)
 	case item.Entry.Path != "." && item.Entry.Mode.IsDir():
 		return fmt.Errorf("%s exists and is not a directory, as it is in the source: remove it, or set Delete", item.Path)
 	case item.Entry.Path != ".":

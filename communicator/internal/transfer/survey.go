@@ -118,10 +118,12 @@ func (u *upload) look(ctx context.Context, entry communicator.Entry, name string
 	case info.IsDir():
 		f.Kind, f.Setgid = Dir, info.Mode()&fs.ModeSetgid != 0
 	case info.Mode().IsRegular():
-		f.Kind, f.Mode, f.Shared = File, info.Mode(), u.fsys.Shared(info)
+		f.Kind, f.Mode, f.SharedID = File, info.Mode(), u.fsys.SharedID(info)
 		f.ReadOnly = info.Mode()&0o200 == 0
+	case info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) != 0:
+		f.Kind = Pipe
 	default:
-		f.Kind = Special
+		f.Kind = Device
 	}
 	if f.Kind == File && !entry.Mode.IsDir() {
 		err = u.compare(ctx, entry, info.Size(), &f)
