@@ -1,7 +1,6 @@
 package connection
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -118,12 +117,15 @@ func (d bastionDialer) login(ctx context.Context) (*chain, error) {
 	}
 	var hops []ssh.Config
 	var paced *account // the first that has a password paces the whole chain
+	var pacedHost string
 	for i := range d.target.Bastions {
 		hop := d.target.hop(i)
 		hops = append(hops, hop.forSSH(hop.firstLeg(), storeBehind(hop.Bastions, store)))
-		paced = cmp.Or(paced, hop.Pool.account(hop))
+		if paced == nil {
+			paced, pacedHost = hop.Pool.account(hop), hop.label()
+		}
 	}
-	err := paced.try(ctx, d.deadline, func() (err error) {
+	err := paced.try(ctx, pacedHost, d.deadline, func() (err error) {
 		c.Chain, err = bastion.Dial(ctx, hops...)
 		return err
 	})

@@ -22,12 +22,14 @@ import (
 )
 
 // domain is an SSH server that stands for many hosts, and counts the passwords
-// that they refuse. It accepts "right". A host called "dead…" never answers.
+// that they refuse. It accepts "right", but not through a connection to a host
+// called "unjoined". One called "dead…" never answers.
 type domain struct {
 	listener net.Listener
 	hostKey  string
 	pool     connection.Pool
 	refused  atomic.Int32
+	unjoined sync.Map // the client addresses of such connections
 }
 
 func newDomain(t *testing.T) *domain {
@@ -61,8 +63,9 @@ func newDomain(t *testing.T) *domain {
 	return d
 }
 
-func (d *domain) check(_ gossh.ConnMetadata, password []byte) (*gossh.Permissions, error) {
-	if string(password) != "right" {
+func (d *domain) check(conn gossh.ConnMetadata, password []byte) (*gossh.Permissions, error) {
+	unjoined, _ := d.unjoined.Load(conn.RemoteAddr().String())
+	if string(password) != "right" || unjoined == true {
 		d.refused.Add(1)
 		return nil, errors.New("wrong password")
 	}
@@ -74,7 +77,11 @@ func (d *domain) DialContext(ctx context.Context, network, address string) (net.
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
-	return new(net.Dialer).DialContext(ctx, network, d.listener.Addr().String())
+	conn, err := new(net.Dialer).DialContext(ctx, network, d.listener.Addr().String())
+	if err == nil {
+		d.unjoined.Store(conn.LocalAddr().String(), strings.HasPrefix(address, "unjoined"))
+	}
+	return conn, err
 }
 
 func (d *domain) open(t *testing.T, host, user, password string, timeout time.Duration) *connection.Conn {
@@ -128,4 +135,18 @@ func TestDeadHostsDoNotHoldUpADomainsUser(t *testing.T) {
 	}
 	cancel()
 	logins.Wait()
+}
+
+func TestHostOutsideTheDomainDoesNotHoldUpAnother(t *testing.T) {
+	t.Parallel()
+	d := newDomain(t)
+	// With so long a wait, its next try is more than a minute away.
+	unjoined := d.open(t, "unjoined", `CORP\deploy`, "right", time.Hour)
+	ctx, cancel := context.WithCancel(t.Context())
+	var logins sync.WaitGroup
+	defer logins.Wait()
+	defer cancel()
+	logins.Go(func() { assert.ErrorIs(t, unjoined.Connect(ctx), context.Canceled) })
+	require.Eventually(t, func() bool { return d.refused.Load() > 0 }, time.Minute, 10*time.Millisecond)
+	assert.NoError(t, d.open(t, "web", `CORP\deploy`, "right", 30*time.Second).Connect(ctx))
 }

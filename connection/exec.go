@@ -57,7 +57,7 @@ func (c Config) execTransport(ctx context.Context, deadline time.Time) (shell.Tr
 	}
 	hop := c.hop(len(c.Bastions) - 1)
 	remote := &remoteCommand{argv: c.Command}
-	err := c.Pool.account(hop).try(ctx, deadline, func() (err error) {
+	err := c.Pool.account(hop).try(ctx, hop.label(), deadline, func() (err error) {
 		remote.client, err = hop.loginSSH(ctx, hop.route(deadline))
 		return err
 	})

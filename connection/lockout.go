@@ -19,6 +19,9 @@ import (
 const (
 	lockoutWindow = 10*time.Minute + time.Second
 	refusalLimit  = 8
+
+	// domainRefusalLimit leaves room for [account.spareUsed].
+	domainRefusalLimit = refusalLimit - 2
 )
 
 // An account paces the logins that send one user's password to one host, or to
@@ -28,12 +31,18 @@ type account struct {
 
 	turn chan struct{} // held during a login, until one has succeeded
 
+	limit        int // of refusals in the window
 	everAccepted atomic.Bool
 
 	mu       sync.Mutex
 	accepted bool        // the latest answer to the password was not a refusal
 	refusals []time.Time // one for each refused password in the window
 	latest   *refusalError
+
+	// One host may refuse a right password, as before it has joined the domain. So
+	// one login to a host that has not refused it need not wait.
+	refusedBy map[string]bool
+	spareUsed bool
 }
 
 // accountKey is what may be printed of an account.
@@ -74,7 +83,7 @@ func (e *refusalError) Unwrap() error { return e.cause }
 // try calls login, unless it is too soon after a refusal: then it returns that
 // refusal again. The tries that are left are spread over the time to deadline.
 // A nil account just calls login.
-func (a *account) try(ctx context.Context, deadline time.Time, login func() error) error {
+func (a *account) try(ctx context.Context, host string, deadline time.Time, login func() error) error {
 	if a == nil {
 		return login()
 	}
@@ -88,18 +97,20 @@ func (a *account) try(ctx context.Context, deadline time.Time, login func() erro
 
 	a.mu.Lock()
 	accepted, latest := a.accepted, a.latest
+	tooSoon := latest != nil && time.Now().Before(latest.retryAt)
+	hasSpare := !a.spareUsed && !a.refusedBy[host]
 	a.mu.Unlock()
-	if latest != nil && time.Now().Before(latest.retryAt) {
+	if tooSoon && !hasSpare {
 		return latest
 	}
 	if accepted {
 		endTurn()
 	}
-	return a.record(login(), deadline)
+	return a.record(host, login(), tooSoon, deadline)
 }
 
 // record notes how a login ended, and returns the error to give for it.
-func (a *account) record(err error, deadline time.Time) error {
+func (a *account) record(host string, err error, wasSpare bool, deadline time.Time) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if err == nil {
@@ -114,6 +125,8 @@ func (a *account) record(err error, deadline time.Time) error {
 	}
 	now := time.Now()
 	a.accepted = false
+	a.refusedBy[host] = true
+	a.spareUsed = a.spareUsed || wasSpare
 	a.refusals = slices.DeleteFunc(a.refusals, func(at time.Time) bool { return now.Sub(at) >= lockoutWindow })
 	a.refusals = append(a.refusals, slices.Repeat([]time.Time{now}, count)...)
 	a.latest = &refusalError{err, a.nextTry(count, deadline)}
@@ -122,7 +135,7 @@ func (a *account) record(err error, deadline time.Time) error {
 
 // nextTry supposes that each further login sends count passwords.
 func (a *account) nextTry(count int, deadline time.Time) time.Time {
-	excess := len(a.refusals) - refusalLimit
+	excess := len(a.refusals) - a.limit
 	if excess >= 0 {
 		return a.refusals[excess].Add(lockoutWindow)
 	}

@@ -72,7 +72,7 @@ func (p *Pool) account(login Config) *account {
 	if login.Password == "" && login.Prompt == nil {
 		return nil
 	}
-	return p.accountAt(accountKey{address: addressPrefix(login.Bastions) + login.label(), user: login.User}, login)
+	return p.accountAt(accountKey{address: addressPrefix(login.Bastions) + login.label(), user: login.User}, login, refusalLimit)
 }
 
 // domainAccount returns the account that a login shares with those to other
@@ -81,10 +81,10 @@ func (p *Pool) domainAccount(login Config) *account {
 	if login.Password == "" || !login.hasDomainUser() {
 		return nil
 	}
-	return p.accountAt(accountKey{user: strings.ToLower(login.User)}, Config{Password: login.Password})
+	return p.accountAt(accountKey{user: strings.ToLower(login.User)}, Config{Password: login.Password}, domainRefusalLimit)
 }
 
-func (p *Pool) accountAt(key accountKey, login Config) *account {
+func (p *Pool) accountAt(key accountKey, login Config, limit int) *account {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, known := range p.accounts[key] {
@@ -95,7 +95,7 @@ func (p *Pool) accountAt(key accountKey, login Config) *account {
 	if p.accounts == nil {
 		p.accounts = map[accountKey][]*account{}
 	}
-	added := &account{first: &login, turn: make(chan struct{}, 1)}
+	added := &account{first: &login, turn: make(chan struct{}, 1), limit: limit, refusedBy: map[string]bool{}}
 	p.accounts[key] = append(p.accounts[key], added)
 	return added
 }

@@ -110,7 +110,7 @@ func (w *wait) attempt(ctx context.Context) (communicator.Communicator, error) {
 		return nil, err
 	}
 	var host communicator.Communicator
-	err = account.try(ctx, w.deadline, func() (err error) {
+	err = account.try(ctx, w.cfg.label(), w.deadline, func() (err error) {
 		host, err = w.cfg.login(ctx, w.deadline)
 		return err
 	})
