@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"path"
 	"slices"
 	"strings"
 
@@ -18,6 +19,9 @@ import (
 // damagedKey stands in for a key that cannot be read. It is never trusted.
 const damagedKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
 
+// maxKnownHostsLine is below the length at which the library gives up on a file.
+const maxKnownHostsLine = 60 << 10
+
 var usualKnownHosts = []string{"~/.ssh/known_hosts", "~/.ssh/known_hosts2", "/etc/ssh/ssh_known_hosts"}
 
 // readKnownHosts adds what the files say of the host. Nil means the usual ones.
@@ -30,7 +34,7 @@ func (t *trust) readKnownHosts(files []string) error {
 	var listedIn, damagedIn []string
 	var checks []gossh.HostKeyCallback
 	for _, file := range files {
-		db, err := openKnownHosts(file)
+		db, err := openKnownHosts(file, knownhosts.Normalize(name))
 		if optional && errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -69,27 +73,27 @@ func (t *trust) readKnownHosts(files []string) error {
 	return nil
 }
 
-func openKnownHosts(file string) (*knownhosts.HostKeyDB, error) {
-	path, remove, err := textfile.Edited(file, normaliseKnownHosts)
+// openKnownHosts takes the host's name as the file would spell it.
+func openKnownHosts(file, name string) (*knownhosts.HostKeyDB, error) {
+	edited, remove, err := textfile.Edited(file, func(text string) string {
+		var out strings.Builder
+		for line := range strings.Lines(text) {
+			out.WriteString(normaliseKnownHost(line, name))
+		}
+		return out.String()
+	})
 	if err != nil {
 		return nil, err
 	}
 	defer remove()
-	return knownhosts.NewDB(path)
+	return knownhosts.NewDB(edited)
 }
 
-// normaliseKnownHosts rewrites the lines that the library would pass over,
-// which would leave a listed host unknown: names with capitals, and keys that
-// are damaged.
-func normaliseKnownHosts(text string) string {
-	var out strings.Builder
-	for line := range strings.Lines(text) {
-		out.WriteString(normaliseKnownHost(line))
-	}
-	return out.String()
-}
-
-func normaliseKnownHost(line string) string {
+// normaliseKnownHost rewrites a line that the library would pass over, which
+// would leave a listed host unknown: a name with capitals, a wildcard that
+// covers the port, or a damaged key. It shortens or drops one that is too long.
+func normaliseKnownHost(line, name string) string {
+	tooLong := len(line) > maxKnownHostsLine
 	fields := strings.Fields(line)
 	marker := ""
 	if len(fields) > 0 && strings.HasPrefix(fields[0], "@") {
@@ -97,17 +101,45 @@ func normaliseKnownHost(line string) string {
 		fields = fields[1:]
 	}
 	if len(fields) == 0 || strings.HasPrefix(fields[0], "#") {
-		return line
+		return unlessTooLong(line)
 	}
-	hosts, key := fields[0], strings.Join(fields[1:], " ")
+	hosts := fields[0]
 	if hashed := strings.HasPrefix(hosts, "|"); !hashed {
 		hosts = strings.ToLower(hosts)
 	}
-	if _, _, options, _, err := gossh.ParseAuthorizedKey([]byte(key)); err != nil || len(options) > 0 {
-		key = damagedKey
+	if (tooLong || strings.ContainsAny(hosts, "*?")) && listsHost(hosts, name) {
+		hosts = name
 	}
-	if hosts == fields[0] && key != damagedKey {
-		return line
+	key, _, options, _, err := gossh.ParseAuthorizedKey([]byte(strings.Join(fields[1:], " ")))
+	switch {
+	case err != nil, len(options) > 0:
+		return unlessTooLong(marker + hosts + " " + damagedKey + "\n")
+	case tooLong, hosts != fields[0]:
+		return unlessTooLong(marker + hosts + " " + keyText(key) + "\n")
 	}
-	return marker + hosts + " " + key + "\n"
+	return line
+}
+
+func unlessTooLong(line string) string {
+	if len(line) > maxKnownHostsLine {
+		return ""
+	}
+	return line
+}
+
+// globEscaper leaves only "*" and "?" special to [path.Match].
+var globEscaper = strings.NewReplacer(`\`, `\\`, `[`, `\[`)
+
+// listsHost matches as ssh does: each pattern against all of "[host]:port".
+func listsHost(patterns, name string) bool {
+	listed := false
+	for pattern := range strings.SplitSeq(patterns, ",") {
+		pattern, negated := strings.CutPrefix(pattern, "!")
+		matches, _ := path.Match(globEscaper.Replace(pattern), name) // an escaped pattern is never malformed
+		if matches && negated {
+			return false
+		}
+		listed = listed || matches
+	}
+	return listed
 }

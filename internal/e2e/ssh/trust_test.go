@@ -181,10 +181,16 @@ func TestOddLinesOfKnownHostsNeverMakeAListedHostUnknown(t *testing.T) {
 		return cfg
 	}
 	for _, host := range []string{"localhost", "LocalHost"} {
-		for _, pattern := range []string{name, strings.ToUpper(name), knownhosts.HashHostname(name)} {
+		for _, pattern := range []string{
+			name, strings.ToUpper(name), knownhosts.HashHostname(name),
+			"[localhost]:*", "*localhost*", name[:len(name)-1] + "?", "!other,[local*]:*", strings.Repeat("filler,", 10_000) + name,
+		} {
 			dial(t, listed(host, "\t"+pattern+"\t"+s.HostKey+" a comment of words"))
-			assert.Contains(t, untrusted(t, listed(host, pattern+" "+other)).Expected, "known_hosts", "%s as %s", host, pattern)
+			assert.Contains(t, untrusted(t, listed(host, pattern+" "+other)).Expected, "known_hosts", "%s as %.40s", host, pattern)
 		}
+	}
+	for _, pattern := range []string{"[localhost]:*,!*localhost*", "[elsewhere]:*", strings.Repeat("filler,", 10_000) + "x"} {
+		dial(t, listed("localhost", pattern+" "+other)) // the line is not this host's
 	}
 	cut := name + " " + s.HostKey[:40] + "\n"
 	_, err := ssh.Dial(t.Context(), listed("localhost", cut))
