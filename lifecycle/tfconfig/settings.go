@@ -103,6 +103,8 @@ func operandsOf(expr hcl.Expression) (operands []hclsyntax.Expression) {
 		return expr.Exprs
 	case *hclsyntax.FunctionCallExpr:
 		return expr.Args
+	case *hclsyntax.ConditionalExpr:
+		return []hclsyntax.Expression{expr.Condition, expr.TrueResult, expr.FalseResult}
 	case *hclsyntax.ObjectConsExpr:
 		for _, item := range expr.Items {
 			operands = append(operands, item.KeyExpr, item.ValueExpr)
@@ -129,23 +131,58 @@ func (f frame) addReference(settings lifecycle.Values, t hcl.Traversal) {
 		return
 	}
 	l := f.locals[member(t)]
+	if item := itemOf(l.expr, t[2:]); item != nil {
+		f.addItem(settings, name, item)
+		return
+	}
 	settings[name] = lifecycle.Value{Text: l.text}
 	for _, inner := range l.expr.Variables() {
 		f.addReference(settings, inner)
 	}
 }
 
+// addItem is addSetting for a part of a local, whose text no revision stands for.
+func (f frame) addItem(settings lifecycle.Values, name string, item hcl.Expression) {
+	if f.isSteady(item) {
+		v, err := lifecycle.Once(f.scope, "item "+name, func() (lifecycle.Value, error) { return f.abridgedValue(item) })
+		if err == nil {
+			settings[name] = v
+			return
+		}
+	}
+	f.addSetting(settings, name, item)
+}
+
+// itemOf returns what an object literal gives the attribute that path begins with, or nil.
+func itemOf(expr hcl.Expression, path hcl.Traversal) hcl.Expression {
+	object, ok := expr.(*hclsyntax.ObjectConsExpr)
+	if !ok || len(path) == 0 {
+		return nil
+	}
+	wanted, _ := traverserKey(path[0])
+	for _, item := range slices.Backward(object.Items) {
+		if hcl.ExprAsKeyword(item.KeyExpr) == wanted {
+			return item.ValueExpr
+		}
+	}
+	return nil
+}
+
 // referenceValue is plainValue, worked out once for all instances where it can
 // be: each may look up its own part of a map that has them all.
 func (f frame) referenceValue(name string, t hcl.Traversal) (lifecycle.Value, error) {
 	compute := func() (lifecycle.Value, error) {
-		v, err := f.plainValue(&hclsyntax.ScopeTraversalExpr{Traversal: t, SrcRange: t.SourceRange()})
-		return lifecycle.Value{Text: abridged(v.Type + v.Text), Unknown: v.Unknown}, err
+		return f.abridgedValue(&hclsyntax.ScopeTraversalExpr{Traversal: t, SrcRange: t.SourceRange()})
 	}
 	if t.RootName() == "each" || t.RootName() == "count" {
 		return compute()
 	}
 	return lifecycle.Once(f.scope, "setting "+name, compute)
+}
+
+func (f frame) abridgedValue(expr hcl.Expression) (lifecycle.Value, error) {
+	v, err := f.plainValue(expr)
+	return lifecycle.Value{Text: abridged(v.Type + v.Text), Unknown: v.Unknown}, err
 }
 
 // abridged bounds the work that a setting makes for each instance. A short text

@@ -173,6 +173,8 @@ func halfDone(t *testing.T, lines ...string) *project {
 			install = "echo ${var.v}"
 			stamped = "echo ${var.v} ${uuid()} ${timestamp()} ${var.token}"
 			both    = { v = var.v, other = var.other }
+			placed  = { v = var.v, other = var.other, dir = path.module }
+			roles   = { only = var.v, other = var.other }
 		}
 		`+data("release", "input = var.v")+
 		data("a", append(lines, "for_each = { only = var.v }", says(`"test -e fixed # ${var.v} ${var.other}"`))...),
@@ -189,6 +191,7 @@ func TestResumeIsRefusedOnlyIfAValueOfAFinishedStepHasChanged(t *testing.T) {
 	for _, command := range []string{
 		"local.install", "local.stamped", `"echo ${var.v}"`, `"echo ${var.v} ${var.token}"`, `"echo ${each.value}"`,
 		`"echo ${local.both.v} ${self.id}"`, `"echo ${terraform_data.release.output}"`, `templatefile("t", { v = var.v })`,
+		`"echo ${local.placed.v}"`, `var.token == "" ? "true" : "echo ${local.roles[each.key]}"`,
 	} {
 		t.Run(command, func(t *testing.T) {
 			p := halfDone(t, says(command))
