@@ -46,7 +46,8 @@ type HostResult struct {
 	Reason string
 
 	// Result is the runner's. To go on, run the fleet again with each Checkpoint
-	// as that runner's Start: those that have finished take no place in a batch.
+	// as that runner's Start: those that have finished take no place in a batch,
+	// and those that failed go first, in batches of their own.
 	Result
 
 	// Output holds the last lines that the failed step printed, masked.
@@ -133,7 +134,7 @@ func (f *fleetRun) schedule(ctx context.Context) *dag.Tasks {
 	}
 	tasks := new(dag.Tasks)
 	var previous *dag.Task
-	for batch := range slices.Chunk(due, cmp.Or(f.Rollout.Batch, len(due)+1)) {
+	for _, batch := range f.batches(due) {
 		end := tasks.Add(func(string) string { return f.budget.haltReason() })
 		for _, i := range batch {
 			t := tasks.Add(func(hold string) string {
@@ -146,6 +147,24 @@ func (f *fleetRun) schedule(ctx context.Context) *dag.Tasks {
 		previous = end
 	}
 	return tasks
+}
+
+// batches puts the machines that an earlier run left half done first, and apart
+// from those that still serve.
+func (f *fleetRun) batches(due []int) [][]int {
+	if f.Rollout.Batch == 0 {
+		return [][]int{due}
+	}
+	var begun, untouched []int
+	for _, i := range due {
+		if f.Runners[i].Start.Work != "" {
+			begun = append(begun, i)
+		} else {
+			untouched = append(untouched, i)
+		}
+	}
+	batches := slices.Collect(slices.Chunk(begun, f.Rollout.Batch))
+	return slices.AppendSeq(batches, slices.Chunk(untouched, f.Rollout.Batch))
 }
 
 func (f *fleetRun) runHost(ctx context.Context, index int, hold string) {

@@ -110,3 +110,19 @@ func TestFleetChecksEveryRunnerFirstAndStopsWhenCancelled(t *testing.T) {
 	assert.Equal(t, lifecycle.Succeeded, results[0].Status)
 	assert.Equal(t, "the fleet was stopped", results[1].Reason)
 }
+
+func TestFleetThatFailsAgainTakesNothingMoreDown(t *testing.T) {
+	d := diary{broken: []string{"start a"}}
+	start := perInstance(lifecycle.Step{}, func(s lifecycle.Scope, _ provisioner.Target) error { return d.note("start " + s.Address) })
+	fleet := lifecycle.Fleet{Runners: runners("a", "b", "c", "d", "e"), Rollout: lifecycle.Rollout{Batch: 3}, Parallelism: 1}
+	results, err := fleet.Run(t.Context(), start)
+	require.ErrorIs(t, err, errBroken)
+	for i, r := range results {
+		fleet.Runners[i].Start = r.Checkpoint
+	}
+
+	d.take()
+	_, err = fleet.Run(t.Context(), start)
+	require.ErrorIs(t, err, errBroken)
+	assert.Equal(t, "start a", d.story())
+}

@@ -134,7 +134,12 @@ func TestRunnersCheckpointRemembersABegunStep(t *testing.T) {
 	dir := t.TempDir()
 	step := halfMaker(t, dir)
 	step.Creates = "app"
-	_, err := lifecycle.Runner{OnCheckpoint: func(lifecycle.Checkpoint) error { return errBroken }}.Run(t.Context(), step)
+	_, err := lifecycle.Runner{OnCheckpoint: func(c lifecycle.Checkpoint) error {
+		if c.Pending.Begun != nil {
+			return errBroken
+		}
+		return nil
+	}}.Run(t.Context(), step)
 	require.ErrorIs(t, err, errBroken)
 	assert.Zero(t, runs(dir), "it must not start unless that is recorded")
 

@@ -44,9 +44,10 @@ type Runner struct {
 	// OnEvent, unless nil, is told all that happens. See [Printer].
 	OnEvent func(Event)
 
-	// OnCheckpoint, unless nil, is called after each step that lets the list
-	// go on, and just before a step that has a guard or that IfChanged names.
-	// The run waits for it, and an error stops the run.
+	// OnCheckpoint, unless nil, is called at the start of a run that has no Work
+	// yet, after each step that lets the list go on, and just before a step that
+	// has a guard or that IfChanged names. The run waits for it, and an error
+	// stops the run.
 	OnCheckpoint func(Checkpoint) error
 }
 
@@ -141,6 +142,12 @@ func (r *Runner) run(ctx context.Context, steps []Step, reporter *reporter, pool
 	}
 	if r.OnCheckpoint != nil {
 		list.save = func(bool) error { return r.OnCheckpoint(list.checkpoint()) }
+	}
+	// After a kill in the first step, only Work can find what that left running.
+	if r.Start.Work == "" {
+		if err := list.saveProgress(true); err != nil {
+			return Result{Checkpoint: r.Start}, reporter.fail(r.Name, err)
+		}
 	}
 	err := list.run(ctx)
 	return Result{list.checkpoint(), list.results}, reporter.fail(r.Name, err)

@@ -40,9 +40,16 @@ func TestRunnerStopsAtAFailureAndResumesFromItsCheckpoint(t *testing.T) {
 	assert.Equal(t, []string{"3", "4"}, d.take())
 	assert.Equal(t, []int{3, 4}, reached)
 
-	_, err = lifecycle.Runner{OnCheckpoint: func(lifecycle.Checkpoint) error { return errBroken }}.Run(t.Context(), steps...)
-	assert.ErrorIs(t, err, errBroken)
-	assert.Equal(t, []string{"1"}, d.take())
+	for failsAt, ran := range [][]string{nil, {"1"}} {
+		_, err = lifecycle.Runner{OnCheckpoint: func(c lifecycle.Checkpoint) error {
+			if c.Done == failsAt {
+				return errBroken
+			}
+			return nil
+		}}.Run(t.Context(), steps...)
+		assert.ErrorIs(t, err, errBroken)
+		assert.Equal(t, ran, d.take())
+	}
 }
 
 func TestBadStepIsFoundBeforeTheFirstRuns(t *testing.T) {
@@ -155,4 +162,19 @@ func TestUploadReportsItsEnd(t *testing.T) {
 		require.NoError(t, err)
 		assert.Contains(t, out.String(), fmt.Sprintf("(file): Uploaded 1 of 1 files, %s of %[1]s\n", want))
 	}
+}
+
+func TestCheckpointNamesTheWorkBeforeTheFirstStepStarts(t *testing.T) {
+	var stored, atFirstStep lifecycle.Checkpoint
+	runner := lifecycle.Runner{OnCheckpoint: func(c lifecycle.Checkpoint) error {
+		stored = c
+		return nil
+	}}
+	result, err := runner.Run(t.Context(), perInstance(lifecycle.Step{}, func(lifecycle.Scope, provisioner.Target) error {
+		atFirstStep = stored
+		return errBroken
+	}))
+	require.ErrorIs(t, err, errBroken)
+	assert.NotEmpty(t, atFirstStep.Work)
+	assert.Equal(t, result.Work, atFirstStep.Work)
 }
