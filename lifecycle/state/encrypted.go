@@ -19,6 +19,9 @@ var (
 
 	// ErrWrongKey means that the state was sealed with another key.
 	ErrWrongKey = errors.New("the state is sealed with another key: give the one that it was last sealed with")
+
+	errNothingToSeal = errors.New("the state is empty, so check that it is the right one: state.Encrypted seals a new state by itself")
+	errNothingSealed = fmt.Errorf("%w: it is empty, so check that it is the right one", ErrNotSealed)
 )
 
 // Encrypted returns a store that seals each record with key before it reaches
@@ -42,10 +45,11 @@ func CheckUnsealed(records []Record) error {
 }
 
 // Seal seals the plain state in store with key, in one save. A [File] has no
-// plain bytes afterwards. A state that already has this key stays as it is.
+// plain bytes afterwards. A state that already has this key stays as it is. An
+// empty store is refused, so a wrong path never passes for a sealed state.
 func Seal(ctx context.Context, store Store, key string) error {
 	sealed := newEncrypted(store, key)
-	return rewrite(ctx, store, func(stored []Record) ([]Record, error) {
+	return rewrite(ctx, store, errNothingToSeal, func(stored []Record) ([]Record, error) {
 		if slices.ContainsFunc(stored, isSealed) {
 			_, _, err := sealed.open(stored)
 			return stored, err
@@ -57,7 +61,7 @@ func Seal(ctx context.Context, store Store, key string) error {
 // Reseal changes the key of the sealed state in store, in one save. An empty
 // store is [ErrNotSealed], so a wrong path never passes for a changed key.
 func Reseal(ctx context.Context, store Store, oldKey, newKey string) error {
-	return rewrite(ctx, store, func(stored []Record) ([]Record, error) {
+	return rewrite(ctx, store, errNothingSealed, func(stored []Record) ([]Record, error) {
 		records, err := newEncrypted(store, oldKey).openExisting(stored)
 		if err != nil {
 			return nil, err
@@ -69,13 +73,21 @@ func Reseal(ctx context.Context, store Store, oldKey, newKey string) error {
 // Unseal makes the sealed state in store plain again, in one save. An empty
 // store is [ErrNotSealed].
 func Unseal(ctx context.Context, store Store, key string) error {
-	return rewrite(ctx, store, func(stored []Record) ([]Record, error) {
+	return rewrite(ctx, store, errNothingSealed, func(stored []Record) ([]Record, error) {
 		return newEncrypted(store, key).openExisting(stored)
 	})
 }
 
 // rewrite replaces all records with what change makes of them. It may drop the header.
-func rewrite(ctx context.Context, store Store, change func([]Record) ([]Record, error)) (err error) {
+func rewrite(ctx context.Context, store Store, ifEmpty error, change func([]Record) ([]Record, error)) (err error) {
+	// Lock would create a state that is not there.
+	existing, err := store.Load(ctx)
+	if err != nil {
+		return err
+	}
+	if len(existing) == 0 {
+		return ifEmpty
+	}
 	w, err := store.Lock(ctx)
 	if err != nil {
 		return err
@@ -160,7 +172,7 @@ func (e *encrypted) open(stored []Record) ([]Record, *sealer, error) {
 // openExisting is open for a state that must already have been sealed.
 func (e *encrypted) openExisting(stored []Record) ([]Record, error) {
 	if len(stored) == 0 {
-		return nil, fmt.Errorf("%w: it is empty, so check that it is the right one", ErrNotSealed)
+		return nil, errNothingSealed
 	}
 	records, _, err := e.open(stored)
 	return records, err

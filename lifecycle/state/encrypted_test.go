@@ -2,6 +2,7 @@ package state_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -116,4 +117,13 @@ func TestEncryptedStoreNeverPrintsItsKey(t *testing.T) {
 	for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q"} {
 		assert.NotContains(t, fmt.Sprintf(verb, store), key)
 	}
+}
+
+func TestMistypedPathIsNeitherSealedNorCreated(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "mistyped")
+	f := state.File(filepath.Join(dir, "state"))
+	assert.ErrorContains(t, state.Seal(t.Context(), f, key), "the state is empty")
+	assert.ErrorIs(t, state.Reseal(t.Context(), f, key, otherKey), state.ErrNotSealed)
+	assert.ErrorIs(t, state.Unseal(t.Context(), f, key), state.ErrNotSealed)
+	assert.NoDirExists(t, dir)
 }
