@@ -229,14 +229,15 @@ pv_rename_if_running() {
 pv_find_capabilities() {
 	capabilities=''
 	[ -x "$1" ] || return 0
-	capabilities=$(PATH=$PATH:/usr/sbin:/sbin; getcap -n "$1" 2>/dev/null)
+	PATH=$PATH:/usr/sbin:/sbin
+	capabilities=$(getcap -n "$1" 2>/dev/null)
 	capabilities=${capabilities#"$1 "}
 }
 
 # pv_give_capabilities gives $capabilities to the file $1, if this user may.
 pv_give_capabilities() {
 	[ -n "$capabilities" ] || return 0
-	(PATH=$PATH:/usr/sbin:/sbin; setcap "$capabilities" "$1") >/dev/null 2>&1 || :
+	setcap "$capabilities" "$1" >/dev/null 2>&1 || :
 }
 
 # pv_place_alone writes what pv_data prints, $3 bytes for all to read, to $1 and
