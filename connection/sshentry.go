@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -60,9 +59,8 @@ func (e *sshEntry) ask(options ...string) (map[string][]string, error) {
 	}
 	defer remove()
 	// To ssh, a file named "none" is no file.
-	file, err = filepath.Abs(file)
-	if err != nil {
-		return nil, err
+	if strings.EqualFold(file, "none") {
+		file = "./" + file
 	}
 
 	ctx, cancel := context.WithTimeout(context.Background(), e.limit)

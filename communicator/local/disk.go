@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/purvey/purvey/communicator/internal/transfer"
+	"github.com/purvey/purvey/internal/realpath"
 )
 
 // disk is this machine as a [transfer.Host].
@@ -30,18 +31,9 @@ func (disk) Home() string {
 	return filepath.ToSlash(home)
 }
 
-// RealPath does not begin with [filepath.Abs], which would take ".." before links.
 func (disk) RealPath(name string) (string, error) {
-	name, err := filepath.EvalSymlinks(name)
-	if err != nil || filepath.IsAbs(name) {
-		return filepath.ToSlash(name), err
-	}
-	dir, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	name, err = filepath.EvalSymlinks(dir + string(filepath.Separator) + name)
-	return filepath.ToSlash(name), err
+	path, err := realpath.Of(name)
+	return filepath.ToSlash(path), err
 }
 
 func (disk) Children(name string) ([]transfer.Child, error) {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/purvey/purvey/internal/realpath"
 )
 
 const (
@@ -75,7 +77,7 @@ func (f File) lock(ctx context.Context) (*fileWriter, error) {
 	if err != nil {
 		return nil, err
 	}
-	path, err := realPath(string(f))
+	path, err := realpath.Of(string(f))
 	if err != nil {
 		return nil, err
 	}
@@ -92,16 +94,6 @@ func (f File) lock(ctx context.Context) (*fileWriter, error) {
 		return nil, errors.Join(err, release(lock))
 	}
 	return w, nil
-}
-
-// realPath is the same for all links to a file, and outlasts a change of the
-// working directory.
-func realPath(name string) (string, error) {
-	path, err := filepath.Abs(name)
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(path)
 }
 
 func (f File) explain(err error) error {

@@ -201,3 +201,21 @@ func BenchmarkSaveAndLoad40000Records(b *testing.B) {
 		})
 	}
 }
+
+func TestPathAboveALinkedWorkingDirectoryIsOneFile(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.MkdirAll(filepath.Join(dir, "releases", "42"), 0o700))
+	if err := os.Symlink(filepath.Join("releases", "42"), filepath.Join(dir, "current")); err != nil {
+		t.Skip("links cannot be made here:", err)
+	}
+	t.Chdir(filepath.Join(dir, "current"))
+	f := state.File("../p.state")
+	w, err := f.Lock(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, w.Save(t.Context(), []state.Record{{ID: "1", Name: "web"}}, nil))
+	require.NoError(t, w.Close())
+	records, err := f.Load(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, records, 1)
+	assert.NoFileExists(t, filepath.Join(dir, "p.state"))
+}

@@ -14,9 +14,11 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/purvey/purvey/internal/realpath"
 	"github.com/purvey/purvey/internal/textfile"
 	"github.com/purvey/purvey/lifecycle"
 	"github.com/purvey/purvey/lifecycle/internal/mask"
@@ -114,7 +116,11 @@ func newDirectory(path string) (directory, error) {
 	if filepath.Clean(path) == "." {
 		return workingDirectory, nil
 	}
-	path, err := filepath.Abs(path)
+	absolute := filepath.Abs
+	if strings.HasPrefix(filepath.Clean(path), "..") { // the working directory may be a link
+		absolute = realpath.Of
+	}
+	path, err := absolute(path)
 	return directory(path), err
 }
 
