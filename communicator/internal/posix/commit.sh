@@ -11,6 +11,9 @@ pv_commit() {
 
 pv_has_selinux() { [ -e /sys/fs/selinux/enforce ]; }
 
+# pv_use_sbin lets the administrator's tools be found. It adds to PATH only once.
+pv_use_sbin() { PATH=${PATH%:/usr/sbin:/sbin}:/usr/sbin:/sbin; }
+
 # pv_chown gives files the owner $1.
 pv_chown() {
 	why=$(chown -h "$@" 2>&1) && return
@@ -131,7 +134,7 @@ pv_delete() {
 # has its own. Under a label that someone has chosen, they keep what they inherit.
 pv_label() {
 	pv_has_selinux || return 0
-	PATH=$PATH:/usr/sbin:/sbin
+	pv_use_sbin
 	if differences=$(restorecon -n -v "$1" 2>&1) && [ -z "$differences" ]; then
 		shift
 		restorecon -R "$@" >/dev/null 2>&1 || :
@@ -229,7 +232,7 @@ pv_rename_if_running() {
 pv_find_capabilities() {
 	capabilities=''
 	[ -x "$1" ] || return 0
-	PATH=$PATH:/usr/sbin:/sbin
+	pv_use_sbin
 	capabilities=$(getcap -n "$1" 2>/dev/null)
 	capabilities=${capabilities#"$1 "}
 }

@@ -96,6 +96,17 @@ func TestRootKeepsTheCapabilitiesOfAFileThatCannotBeRenamed(t *testing.T) {
 		h.Root(t, "cd /srv/app; getcap idle other running confined"), "those of a user namespace must not become the host's")
 }
 
+// A PATH that grew with each file would in the end be too long to start a program.
+func TestPathDoesNotGrowWithTheProgramsThatAreWrittenOver(t *testing.T) {
+	t.Parallel()
+	h := testhost.Start(t, testhost.Options{Setup: `
+		mkdir /srv/app; cd /srv/app; for name in a b c; do echo old >$name; chmod 755 $name; ln $name ../$name; done
+		printf '#!/bin/sh\necho "$PATH" >>/srv/seen' >/usr/local/bin/getcap; chmod 755 /usr/local/bin/getcap`})
+	tree := fstest.MapFS{"a": {}, "b": {}, "c": {}}
+	require.NoError(t, dial(t, configOf(h)).Upload(t.Context(), "/srv/app", communicator.Source{FS: tree, Sudo: true}))
+	assert.Equal(t, "3 1", h.Root(t, "echo $(wc -l </srv/seen) $(uniq /srv/seen | wc -l)"))
+}
+
 // The stand-in for cat notes what a file is like when new bytes are poured into it.
 func TestModeAndOwnerComeBeforeTheBytesOfAMountedFile(t *testing.T) {
 	t.Parallel()
