@@ -13,19 +13,26 @@ func Of(name string) (string, error) {
 	if err != nil || filepath.IsAbs(path) {
 		return path, err
 	}
-	path, err = absolute(path)
+	path, err = Abs(path)
 	if err != nil {
 		return "", err
 	}
 	return filepath.EvalSymlinks(path)
 }
 
-// absolute keeps a leading "..", which [filepath.Abs] would take from the working
-// directory's name although that may be a link.
-func absolute(path string) (string, error) {
-	if !strings.HasPrefix(path, "..") {
+// Abs is [filepath.Abs], except that a leading ".." starts from the working
+// directory itself, and not from a link by which that was entered.
+func Abs(path string) (string, error) {
+	if !strings.HasPrefix(filepath.Clean(path), "..") {
 		return filepath.Abs(path)
 	}
 	dir, err := os.Getwd()
-	return dir + string(filepath.Separator) + path, err
+	if err != nil {
+		return "", err
+	}
+	dir, err = filepath.EvalSymlinks(dir)
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(dir, path), nil
 }

@@ -14,7 +14,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -116,11 +115,7 @@ func newDirectory(path string) (directory, error) {
 	if filepath.Clean(path) == "." {
 		return workingDirectory, nil
 	}
-	absolute := filepath.Abs
-	if strings.HasPrefix(filepath.Clean(path), "..") { // the working directory may be a link
-		absolute = realpath.Of
-	}
-	path, err := absolute(path)
+	path, err := realpath.Abs(path)
 	return directory(path), err
 }
 
